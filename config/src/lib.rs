@@ -1,0 +1,37 @@
+//! The mounted file of webhook-auth-proxy: bytes in, a checked [`Config`] out.
+//!
+//! No async, no TLS and no file access, so `serve`, `check`, `inject` and `doctor` share one loader.
+
+#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod check;
+mod error;
+mod file;
+mod model;
+mod path;
+mod scalar;
+mod text;
+
+use std::path::Path;
+
+pub use error::Error;
+pub use model::*;
+pub use path::{Audience, BadPath, decode_path};
+pub use scalar::Listen;
+pub use text::decode_text;
+
+/// The only `apiVersion` so far.
+pub const API_VERSION: &str = "webhook-auth-proxy/v1";
+
+impl Config {
+    /// Reads YAML or JSON. Relative file names in it are resolved against `directory`.
+    pub fn parse(bytes: &[u8], directory: &Path) -> Result<Self, Error> {
+        let text = decode_text(bytes).map_err(Error::new)?;
+        check::check(file::parse(&text)?, directory)
+    }
+}
+
+/// The JSON Schema of the file, for editors.
+pub fn json_schema() -> String {
+    format!("{:#}\n", schemars::schema_for!(file::File).as_value())
+}

@@ -1,0 +1,212 @@
+//! The checked configuration: defaults are filled in, and combinations that make no sense cannot be expressed.
+
+use std::{fmt, net::IpAddr, path::PathBuf, time::Duration};
+
+use http::HeaderName;
+use url::Url;
+
+use crate::{Audience, Listen, path::without_final_slash, scalar::keyword};
+
+keyword!(Mode { Enforce = "enforce", Observe = "observe" });
+keyword!(Binding { Validating = "validating", Mutating = "mutating" });
+keyword!(RouteType { Admission = "admission", Conversion = "conversion", Probe = "probe" });
+keyword!(OnRefusal { Error = "error", Deny = "deny" });
+keyword!(TlsVersion { V1_2 = "1.2", V1_3 = "1.3" });
+keyword!(Guard { Redirect = "redirect", NetworkPolicy = "network-policy" });
+keyword!(LogFormat { Text = "text", Json = "json" });
+keyword!(LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug", Trace = "trace" });
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Config {
+    pub mode: Mode,
+    pub listen: Vec<Listen>,
+    pub tls: Tls,
+    pub upstream: Upstream,
+    pub origins: Vec<Audience>,
+    pub routes: Vec<Route>,
+    pub issuers: Vec<Issuer>,
+    pub client_certificates: Option<ClientCertificates>,
+    /// The built-in headers and the user's.
+    pub forward_headers: Vec<HeaderName>,
+    /// The built-in kinds and the user's.
+    pub subresource_kinds: Vec<SubresourceKind>,
+    pub service_account_dir: PathBuf,
+    pub admin_listen: Vec<Listen>,
+    pub limits: Limits,
+    pub shutdown_delay: Duration,
+    pub shutdown_timeout: Duration,
+    pub log_format: LogFormat,
+    pub log_level: LogLevel,
+    /// Settings that are legal but probably not what was meant.
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    /// The route for a decoded path: exact paths first, then the longest prefix.
+    ///
+    /// A probe may share its path with another route; `is_read` (GET or HEAD) then picks the probe.
+    pub fn route_for(&self, path: &str, is_read: bool) -> Option<(usize, &Route)> {
+        self.routes.iter().enumerate().filter(|(_, route)| route.matches(path)).max_by_key(|(_, route)| {
+            (
+                !route.is_prefix,
+                route.is_prefix.then_some(route.path.len()),
+                is_read == (route.kind == RouteType::Probe),
+            )
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Route {
+    /// Percent-decoded.
+    pub path: String,
+    pub is_prefix: bool,
+    pub kind: RouteType,
+    pub binding: Option<Binding>,
+    pub subjects: Option<Vec<String>>,
+    pub configurations: Option<Vec<String>>,
+    pub issuers: Option<Vec<String>>,
+    pub audiences: Option<Vec<Audience>>,
+    pub on_refusal: OnRefusal,
+}
+
+impl Route {
+    fn matches(&self, path: &str) -> bool {
+        if self.kind != RouteType::Admission {
+            return path == self.path;
+        }
+        // Many servers ignore a final slash, so adding one must not lead to a laxer route.
+        match without_final_slash(path).strip_prefix(without_final_slash(&self.path)) {
+            Some(rest) => rest.is_empty() || (self.is_prefix && rest.starts_with('/')),
+            None => false,
+        }
+    }
+}
+
+/// The route's name in metrics, logs and `/status`: its path, or its prefix and `/*`.
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_prefix {
+            write!(f, "{}/*", without_final_slash(&self.path))
+        } else {
+            f.write_str(&self.path)
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Tls {
+    pub source: TlsSource,
+    /// When not empty, the pair is a CA that issues a leaf for these names.
+    pub issue_for: Vec<String>,
+    pub min_version: TlsVersion,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TlsSource {
+    Files(KeyPairFiles),
+    Secret(String),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct KeyPairFiles {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Upstream {
+    pub address: UpstreamAddress,
+    pub tls: Option<UpstreamTls>,
+    pub guarded_by: Option<Guard>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum UpstreamAddress {
+    /// An IPv6 host has no brackets.
+    Tcp {
+        host: String,
+        port: u16,
+    },
+    Unix(PathBuf),
+}
+
+impl UpstreamAddress {
+    /// Whether calls to it stay inside the pod.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Tcp { host, .. } => is_loopback(host),
+            Self::Unix(_) => true,
+        }
+    }
+}
+
+/// Whether a URL's host is `localhost` or a loopback address.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct UpstreamTls {
+    pub trust: UpstreamTrust,
+    pub server_name: String,
+    pub client_certificate: Option<KeyPairFiles>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum UpstreamTrust {
+    Ca(PathBuf),
+    Pinned(PathBuf),
+    Unverified,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Issuer {
+    Cluster,
+    External { name: String, keys: KeyLocation, ca_file: Option<PathBuf> },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum KeyLocation {
+    Discovery,
+    Url(Url),
+    File(PathBuf),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ClientCertificates {
+    pub ca_file: PathBuf,
+    pub names: Vec<String>,
+}
+
+/// A kind that a subresource carries although it belongs to another API group.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct SubresourceKind {
+    /// `None` stands for every resource.
+    pub resource: Option<String>,
+    pub subresource: String,
+    pub group: String,
+    pub kind: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Limits {
+    pub max_body_size: usize,
+    pub max_buffered_size: usize,
+    pub max_conversion_size: usize,
+    pub max_header_size: usize,
+    pub max_connections: usize,
+    pub handshake_timeout: Duration,
+    pub body_timeout: Duration,
+    pub max_key_age: Duration,
+    pub key_refresh_interval: Duration,
+}

@@ -1,0 +1,104 @@
+//! The commands. Exit 0 for fine, 1 for a negative verdict or a failure, 2 for wrong usage.
+//! Results go to stdout, notes to stderr.
+
+mod check;
+mod demo;
+mod drain;
+mod explain;
+mod serve;
+
+use std::{
+    fmt::Display,
+    io::{self, Read, Write},
+    path::Path,
+    process::ExitCode,
+};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::files;
+
+/// Lets only the Kubernetes API server call an admission webhook
+#[derive(Parser)]
+#[command(name = "webhook-auth-proxy", version, after_help = "Example:\n  webhook-auth-proxy demo")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Args),
+    Check(check::Args),
+    Drain(drain::Args),
+    Demo(demo::Args),
+    Explain(explain::Args),
+    /// Print the JSON Schema of the configuration file
+    #[command(after_help = "Example:\n  webhook-auth-proxy schema > webhook-auth-proxy.schema.json")]
+    Schema,
+    /// Print shell completions
+    #[command(after_help = "Example:\n  source <(webhook-auth-proxy completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// `Ok(false)` is a negative verdict that has been printed already.
+type Outcome = Result<bool, String>;
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Serve(args) => serve::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Drain(args) => drain::run(&args),
+        Command::Demo(args) => demo::run(&args),
+        Command::Explain(args) => explain::run(&args),
+        Command::Schema => print(webhook_auth_proxy_config::json_schema()).map(|()| true),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "webhook-auth-proxy", &mut script);
+            print(String::from_utf8_lossy(&script)).map(|()| true)
+        }
+    };
+    match outcome.inspect_err(|error| note(format_args!("error: {error}"))) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) | Err(_) => ExitCode::FAILURE,
+    }
+}
+
+/// Unlike `print!`, it does not panic when the reader has gone, as `head` does.
+fn print(text: impl Display) -> Result<(), String> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.to_string().as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the result: {error}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// A file, or standard input for `-`.
+fn read_input(path: &Path) -> Result<Vec<u8>, String> {
+    if path != Path::new("-") {
+        return files::read(path);
+    }
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes).map_err(|error| format!("cannot read standard input: {error}"))?;
+    Ok(bytes)
+}
+
+fn block_on<T>(
+    threads: Option<std::num::NonZeroUsize>,
+    work: impl Future<Output = Result<T, String>>,
+) -> Result<T, String> {
+    let runtime = crate::serve::runtime(threads).map_err(|error| format!("cannot start: {error}"))?;
+    let result = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    webhook_auth_proxy::main()
+}

@@ -1,0 +1,67 @@
+//! Whether the webhook can be reached around the proxy. The pod's socket table tells, with no privilege.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    net::{IpAddr, SocketAddr},
+};
+
+use serde::{Deserialize, Serialize};
+use webhook_auth_proxy_config::{Upstream, UpstreamAddress};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Bypass {
+    /// The webhook listens on loopback or a Unix socket only.
+    Closed,
+    /// It listens beyond loopback, and relies on a control that the proxy cannot see.
+    Guarded,
+    Open,
+    /// It is not listening now, or the table cannot be read.
+    Unknown,
+}
+
+impl Bypass {
+    pub const ALL: [(Self, &str); 4] = [
+        (Self::Closed, "closed"),
+        (Self::Guarded, "guarded"),
+        (Self::Open, "open"),
+        (Self::Unknown, "unknown"),
+    ];
+
+    /// `own` are the proxy's sockets, which share the webhook's port after a takeover.
+    pub(super) fn detect(upstream: &Upstream, own: &[SocketAddr]) -> Self {
+        let UpstreamAddress::Tcp { port, .. } = upstream.address else { return Self::Closed };
+        let exposed = if upstream.guarded_by.is_some() { Self::Guarded } else { Self::Open };
+        if !upstream.address.is_local() {
+            return exposed;
+        }
+        let webhook: Vec<_> =
+            listening().filter(|socket| socket.port() == port && !own.contains(socket)).collect();
+        match webhook.iter().find(|socket| !socket.ip().to_canonical().is_loopback()) {
+            Some(_) => exposed,
+            None if webhook.is_empty() => Self::Unknown,
+            None => Self::Closed,
+        }
+    }
+}
+
+/// The kernel lists listeners first, so the rest of each table is not read.
+fn listening() -> impl Iterator<Item = SocketAddr> {
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter_map(|path| File::open(path).ok());
+    tables.flat_map(|table| BufReader::new(table).lines().skip(1).map_while(|row| listener(&row.ok()?)))
+}
+
+/// A row reads `0: 0100007F:1F90 00000000:0000 0A ...`, the address in 32-bit words of the machine's byte order.
+fn listener(row: &str) -> Option<SocketAddr> {
+    const LISTEN: &str = "0A";
+    let mut columns = row.split_whitespace();
+    let (address, port) = columns.nth(1)?.split_once(':')?;
+    columns.nth(1).filter(|&state| state == LISTEN)?;
+    let words =
+        address.as_bytes().chunks(8).map(|word| u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok());
+    let bytes: Vec<u8> = words.collect::<Option<Vec<_>>>()?.into_iter().flat_map(u32::to_ne_bytes).collect();
+    let ip =
+        <[u8; 4]>::try_from(&*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(&*bytes).map(IpAddr::from));
+    Some(SocketAddr::new(ip.ok()?, u16::from_str_radix(port, 16).ok()?))
+}

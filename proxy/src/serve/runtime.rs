@@ -1,0 +1,46 @@
+//! Fitting the process to its container.
+
+use std::{fs, io, num::NonZeroUsize, thread::available_parallelism};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Runtime};
+
+/// One thread for each whole CPU of the container's limit. With no limit it is one, whatever the node has:
+/// that serves more calls than any API server makes, and needs no wake-ups between cores.
+pub fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
+    let cores = available_parallelism().map_or(1, usize::from);
+    let threads = threads.map_or_else(|| cpu_limit().unwrap_or(1).clamp(1, cores), usize::from);
+    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    // The blocking threads skim large bodies and resolve names.
+    builder.worker_threads(threads).max_blocking_threads(threads + 3).enable_all().build()
+}
+
+fn cpu_limit() -> Option<usize> {
+    let read = |name: &str| fs::read_to_string(format!("/sys/fs/cgroup/{name}")).ok();
+    let cgroup_v1 = || Some(format!("{} {}", read("cpu/cpu.cfs_quota_us")?, read("cpu/cpu.cfs_period_us")?));
+    whole_cpus(&read("cpu.max").or_else(cgroup_v1)?)
+}
+
+fn whole_cpus(quota_and_period: &str) -> Option<usize> {
+    let mut numbers = quota_and_period.split_whitespace().map(|word| word.parse::<usize>().ok());
+    numbers.next()??.checked_div(numbers.next()??)
+}
+
+/// The usual soft limit, 1024, is below the connection limits.
+pub fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::whole_cpus;
+
+    #[test]
+    fn both_cgroup_formats_are_read() {
+        assert_eq!(whole_cpus("250000 100000\n"), Some(2));
+        assert_eq!(whole_cpus("50000\n 100000\n"), Some(0));
+        assert_eq!(whole_cpus("max 100000\n"), None);
+        assert_eq!(whole_cpus("-1\n 100000\n"), None);
+    }
+}

@@ -1,0 +1,4 @@
+//! The process's logger and metrics recorder.
+
+pub mod log;
+pub mod metric;

@@ -1,0 +1,41 @@
+use std::process::Command;
+
+use integration::*;
+
+#[test]
+fn the_demo_shows_each_verdict_and_what_the_webhook_saw() {
+    let shown = cli(&["demo"], "").succeeds();
+    assert_contains(
+        &shown,
+        &["missing_token", "wrong_audience", "group_not_attested", "x-webhook-auth-status: verified"],
+    );
+    assert_eq!([shown.matches("accepted with 200").count(), shown.matches("saw nothing").count()], [2, 3]);
+    assert!(!shown.contains("system:admin") && !shown.contains("eyJ"));
+}
+
+#[test]
+fn every_command_has_an_example_and_wrong_usage_exits_2() {
+    let help = cli(&["--help"], "").succeeds();
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .map_while(|line| line.split_whitespace().next());
+    let commands: Vec<_> = listed.filter(|command| *command != "help").collect();
+    assert!(commands.contains(&"serve"));
+    for command in commands {
+        assert_contains(&cli(&[command, "--help"], "").succeeds(), &["Example"]);
+        assert_eq!(cli(&[command, "--no-such-flag"], "").code, 2);
+    }
+    assert_eq!(
+        cli(&["--version"], "").succeeds(),
+        format!("webhook-auth-proxy {}\n", env!("CARGO_PKG_VERSION"))
+    );
+}
+
+#[test]
+fn completions_are_a_script_that_the_shell_takes() {
+    let script = cli(&["completions", "bash"], "").succeeds();
+    assert_contains(&script, &["--token-file"]);
+    run(Command::new("bash").arg("-n"), script).succeeds();
+}

@@ -1,0 +1,17 @@
+//! The real binary on loopback, with nothing but Rust around it. Tokens come from a stand-in issuer.
+
+mod certificates;
+mod check;
+mod client_certificates;
+mod commands;
+mod explain;
+mod forwarding;
+mod keys;
+mod limits;
+mod observe;
+mod refusals;
+mod reload;
+mod shutdown;
+mod table;
+mod telemetry;
+mod upstream;

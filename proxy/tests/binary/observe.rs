@@ -1,0 +1,76 @@
+use integration::*;
+
+use crate::{forwarding::identity, table};
+
+fn observing(stage: &Stage, settings: Value) -> Proxy {
+    let proxy = stage.start(merged(settings, json!({"mode": "observe"})));
+    eventually("the keys are there", || proxy.metric("keys", &[]) > 0.0);
+    proxy
+}
+
+#[test]
+fn every_case_is_forwarded_whole_and_counted_under_its_reason() {
+    let stage = Stage::default();
+    let proxy = observing(&stage, table::settings(&stage));
+    let cases = table::cases(&stage);
+    for table::Case { name, call, verdict } in &cases {
+        assert_eq!(proxy.verdict(call), "ok", "{name}");
+        let seen = stage.seen();
+        assert!(seen.uri().to_string() == call.target && seen.body() == &call.body, "{name}");
+        assert!(!seen.headers().contains_key("authorization"), "{name}");
+        let identity = json!(identity(&seen));
+        assert_eq!(identity == json!({"status": "unverified"}), *verdict != "ok", "{name}: {identity}");
+    }
+    for reason in Reason::ALL.iter().map(|reason| reason.as_str()) {
+        let expected = cases.iter().filter(|case| case.verdict == reason).count() as f64;
+        assert_eq!(
+            proxy.metric("would_refuse_total", &[&format!("reason=\"{reason}\"")]),
+            expected,
+            "{reason}"
+        );
+    }
+    assert_eq!(proxy.metric("requests_total", &[]), cases.len() as f64);
+}
+
+#[test]
+fn it_streams_rather_than_wait_for_the_budget() {
+    let stage = Stage::default();
+    let proxy = observing(&stage, json!({"limits": {"maxBodySize": "1Mi", "maxBufferedSize": "1Mi"}}));
+    let large = stage.call().body(review_of_size(900_000));
+    let mut holder = proxy.connect();
+    holder.write(&large.head()).unwrap();
+    eventually("the budget is taken", || proxy.metric("buffered_bytes", &[]) > 0.0);
+    for call in [large.clone(), large.clone().chunked()] {
+        assert_eq!(proxy.verdict(&call), "ok");
+        assert!(stage.seen().body() == &large.body);
+    }
+    assert_eq!(proxy.metric("requests_total", &[r#"outcome="unchecked""#]), 2.0);
+    assert_eq!(proxy.status()["routes"][0]["lastWouldRefuse"], Value::Null);
+}
+
+#[test]
+fn a_slow_body_and_many_connections_still_get_through() {
+    let stage = Stage::default();
+    let proxy = observing(&stage, json!({"limits": {"bodyTimeout": "200ms", "maxConnections": 1}}));
+    let (mut connection, call) = (proxy.connect(), stage.call());
+    let bytes = call.bytes();
+    let (start, rest) = bytes.split_at(bytes.len() - 100);
+    connection.write(start).unwrap();
+    eventually("the deadline passes", || proxy.metric("would_refuse_total", &["body_timeout"]) == 1.0);
+    connection.write(rest).unwrap();
+    assert_eq!(connection.answer().unwrap().verdict(), "ok");
+    assert!(stage.seen().body() == &call.body);
+    assert_eq!(proxy.verdict(&call), "ok");
+}
+
+#[test]
+fn editing_the_mode_takes_effect_on_open_connections() {
+    let stage = Stage::default();
+    let proxy = observing(&stage, json!({}));
+    let mut connection = proxy.connect();
+    assert_eq!(connection.send(&stage.anonymous()).verdict(), "ok");
+    stage.configure(json!({"mode": "enforce"}));
+    within(5, "it enforces", || connection.send(&stage.anonymous()).verdict() == "missing_token");
+    stage.configure(json!({"mode": "observe"}));
+    within(5, "it observes", || connection.send(&stage.anonymous()).verdict() == "ok");
+}

@@ -1,0 +1,122 @@
+use integration::*;
+
+fn is_failing(proxy: &Proxy, component: &str) -> bool {
+    proxy.status()["reloadErrors"][component].is_string()
+        && proxy.metric("reload_failing", &[&format!("component=\"{component}\"")]) == 1.0
+}
+
+#[test]
+fn a_broken_configuration_leaves_the_last_good_one_and_shows_everywhere() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({}));
+    stage.configure(json!({"mode": "observe", "rutes": []}));
+    within(5, "the failure shows", || is_failing(&proxy, "config"));
+    assert_eq!(proxy.metric("reloads_total", &[r#"component="config""#, r#"result="failure""#]), 1.0);
+    assert_contains(&proxy.process.output(), &["cannot load", "Did you mean `routes`?"]);
+    stage.assert_refused(&proxy, &stage.anonymous(), "missing_token");
+    assert_eq!(proxy.admin("/readyz").status, 200);
+
+    let next = Ca::new("next").unwrap();
+    stage.files.put_pair("tls", &next.issue(&["hook.demo.svc"]).unwrap());
+    within(5, "the certificate reloads all the same", || {
+        Client::new(&next.pem()).try_connect(proxy.address()).is_ok()
+    });
+    stage.configure(json!({}));
+    within(5, "the failure clears", || proxy.status()["reloadErrors"] == json!({}));
+}
+
+#[test]
+fn a_half_written_certificate_leaves_the_last_good_one_and_blocks_nothing_else() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({}));
+    stage.files.put("tls.crt", &stage.ca.pem()[..300]);
+    within(5, "the failure shows", || is_failing(&proxy, "certificate"));
+    stage.configure(json!({"routes": [{"path": "/new"}]}));
+    within(5, "the new route works", || proxy.verdict(&stage.call_as("/new", "*")) == "ok");
+    stage.assert_refused(&proxy, &stage.call(), "no_route");
+    assert_eq!(stage.issuer.take_requests().len(), 2, "keys carry over a reload");
+}
+
+#[test]
+fn a_file_caught_in_the_middle_of_a_write_is_not_applied() {
+    let stage = Stage::default();
+    let path = stage.configure(json!({"routes": null}));
+    let fields = serde_json::from_str::<Value>(&std::fs::read_to_string(&path).unwrap()).unwrap();
+    let head: String =
+        fields.as_object().unwrap().iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
+    let (lax, rule) =
+        (format!("{head}routes:\n- path: /validate\n"), "  subjects: [system:serviceaccount:a:b]\n");
+    std::fs::write(&path, format!("{lax}{rule}")).unwrap();
+    let proxy = Proxy::start(path.as_ref(), &[], Client::new(&stage.ca.pem())).ready();
+    for round in 0..30 {
+        std::fs::write(&path, format!("# {round}\n{lax}")).unwrap();
+        pause(0.06);
+        assert_eq!(proxy.verdict(&stage.call()), "subject_not_allowed");
+    }
+}
+
+#[test]
+fn key_files_and_issuer_cas_reload() {
+    let (stage, next) = (Stage::default(), SigningKey::new(Algorithm::ES384).unwrap());
+    stage.files.put("keys.json", json!({"keys": [stage.key.jwk()]}).to_string());
+    let (proxy, old) = (
+        stage.start(json!({"issuers": [{"issuer": stage.issuer.url, "jwksFile": "keys.json"}]})),
+        stage.call(),
+    );
+    stage.files.put("keys.json", r#"{"keys": ["#);
+    within(5, "the failure shows", || proxy.status()["keys"][0]["error"].is_string());
+    assert_eq!(proxy.verdict(&old), "ok");
+    stage.files.put("keys.json", json!({"keys": [next.jwk()]}).to_string());
+    within(5, "the old key is out", || proxy.verdict(&old) == "unknown_key");
+    assert_eq!(proxy.verdict(&stage.call_signed_by(&next)), "ok");
+
+    stage.files.put("issuer.crt", Ca::new("wrong").unwrap().pem());
+    stage.configure(json!({"issuers": [{"issuer": stage.issuer.url, "caFile": "issuer.crt"}]}));
+    within(5, "the wrong CA fails", || proxy.verdict(&old) == "keys_unavailable");
+    stage.files.put("issuer.crt", stage.ca.pem());
+    within(5, "the right CA works", || proxy.verdict(&old) == "ok");
+}
+
+#[test]
+fn the_upstreams_ca_may_come_late_and_may_change() {
+    let (stage, inner) = (Stage::default(), Ca::new("inner").unwrap());
+    let tls = inner.issue(&["inner.svc"]).unwrap().server_config(None).unwrap();
+    let webhook = block_on(Webhook::start("127.0.0.1:0", Some(tls))).unwrap();
+    let url = format!("https://127.0.0.1:{}", webhook.server.port);
+    let proxy = stage
+        .launch(json!({"upstream": {"url": url, "caFile": "inner.crt", "serverName": "inner.svc"}}), &[]);
+    assert_eq!(proxy.verdict(&stage.call()), "upstream_unavailable");
+    assert_contains(&proxy.admin("/readyz").body, &["upstream"]);
+    stage.files.put("inner.crt", inner.pem());
+    within(5, "the CA arrives", || proxy.verdict(&stage.call()) == "ok");
+    stage.files.put("inner.crt", stage.ca.pem());
+    within(5, "pooled connections go with the old CA", || {
+        proxy.verdict(&stage.call()) == "upstream_unavailable"
+    });
+}
+
+#[test]
+fn a_new_configuration_waits_for_the_files_that_it_adds() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({"mode": "observe"}));
+    stage.configure(json!({"clientCertificates": {"caFile": "clients.crt", "names": ["kube-apiserver"]}}));
+    within(5, "it says what it waits for", || {
+        proxy.status()["reloadErrors"]["config"].to_string().contains("clients.crt")
+    });
+    assert_eq!(proxy.verdict(&stage.anonymous()), "ok");
+    stage.files.put("clients.crt", stage.ca.pem());
+    within(5, "it enforces", || proxy.verdict(&stage.anonymous()) == "missing_token");
+}
+
+#[test]
+fn a_setting_that_needs_a_restart_says_so_and_the_rest_applies() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({}));
+    stage.configure(json!({"listen": "127.0.0.2:0", "mode": "observe"}));
+    within(5, "the mode changes", || proxy.verdict(&stage.anonymous()) == "ok");
+    assert_eq!(
+        (&proxy.status()["restartRequired"], proxy.metric("restart_required", &[])),
+        (&json!(["listen"]), 1.0)
+    );
+    assert_eq!(proxy.logged("this setting takes effect only after a restart")[0]["setting"], "listen");
+}
