@@ -2,6 +2,7 @@
 //! Everything here panics on failure, which is how a test fails.
 
 mod client;
+mod cluster;
 mod command;
 mod process;
 mod proxy;
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub use client::{Answer, Call, Client, Connection};
+pub use cluster::{CLUSTER_ISSUER, Cluster, SERVICE_ADDRESS, base64, configuration, widget_definition};
 pub use command::{Ran, binary, cli, run};
 pub use process::{Daemon, free_port};
 pub use proxy::Proxy;

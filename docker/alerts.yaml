@@ -1,0 +1,67 @@
+# Prometheus alert rules. For the Prometheus Operator, put `groups` under a PrometheusRule's `spec`.
+#
+# A counter's series appears with its first event, which `increase` cannot see. The `unless ... offset`
+# halves catch that first event.
+groups:
+  - name: webhook-auth-proxy
+    rules:
+      - alert: WebhookAuthRefusing
+        expr: |
+          sum by (job, route, reason) (
+            increase(webhook_auth_requests_total{outcome="refused"}[10m]) > 0
+            or (webhook_auth_requests_total{outcome="refused"} unless webhook_auth_requests_total offset 10m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls to {{ $labels.route }} are refused as {{ $labels.reason }}: an impostor, or failing writes."
+      - alert: WebhookAuthWouldRefuse
+        expr: |
+          sum by (job, route, reason) (
+            increase(webhook_auth_would_refuse_total[1h]) > 0
+            or (webhook_auth_would_refuse_total unless webhook_auth_would_refuse_total offset 1h)
+          )
+        labels: {severity: info}
+        annotations:
+          summary: "enforce would refuse calls to {{ $labels.route }} as {{ $labels.reason }}."
+      - alert: WebhookAuthUpstreamFailing
+        expr: sum by (job, reason) (rate(webhook_auth_requests_total{outcome="failed"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The webhook behind the proxy fails with {{ $labels.reason }}."
+      - alert: WebhookAuthNotReady
+        expr: webhook_auth_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The proxy is not ready. /readyz says why."
+      - alert: WebhookAuthKeysStale
+        expr: webhook_auth_key_age_seconds > 3600 or webhook_auth_keys == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The keys of {{ $labels.issuer }} cannot be fetched. /status says why."
+      - alert: WebhookAuthCertificateExpiring
+        expr: webhook_auth_certificate_expiry_timestamp_seconds - time() < 5 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The serving certificate expires within five days."
+      - alert: WebhookAuthReloadFailing
+        expr: webhook_auth_reload_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The files of {{ $labels.component }} cannot be loaded, and a restart would lose the last good ones."
+      - alert: WebhookAuthRestartRequired
+        expr: webhook_auth_restart_required == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "A changed setting waits for a restart."
+      - alert: WebhookAuthBypassOpen
+        expr: webhook_auth_bypass{state="open"} == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The webhook can be reached around the proxy."

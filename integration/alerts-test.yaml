@@ -1,0 +1,115 @@
+# Unit tests of docker/alerts.yaml: each alert stays quiet in health, and fires on its fault.
+rule_files: [../docker/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_requests_total{job="j",route="/v",outcome="refused",reason="expired"}'
+        values: _x29 1x60
+    alert_rule_test:
+      - {alertname: WebhookAuthRefusing, eval_time: 20m}
+      - {alertname: WebhookAuthRefusing, eval_time: 60m}
+      - alertname: WebhookAuthRefusing
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {job: j, route: /v, reason: expired, severity: warning}
+            exp_annotations: {summary: "Calls to /v are refused as expired: an impostor, or failing writes."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_would_refuse_total{job="j",route="/v",reason="missing_token"}'
+        values: 5x100 6+1x30
+    alert_rule_test:
+      - {alertname: WebhookAuthWouldRefuse, eval_time: 90m}
+      - alertname: WebhookAuthWouldRefuse
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: {job: j, route: /v, reason: missing_token, severity: info}
+            exp_annotations: {summary: "enforce would refuse calls to /v as missing_token."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_requests_total{job="j",outcome="failed",reason="upstream_timeout"}'
+        values: 0x10 1x20 2+1x30
+    alert_rule_test:
+      - {alertname: WebhookAuthUpstreamFailing, eval_time: 25m}
+      - alertname: WebhookAuthUpstreamFailing
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {job: j, reason: upstream_timeout, severity: critical}
+            exp_annotations: {summary: "The webhook behind the proxy fails with upstream_timeout."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_ready'
+        values: 0x2 1x20 0x20
+    alert_rule_test:
+      - {alertname: WebhookAuthNotReady, eval_time: 2m}
+      - {alertname: WebhookAuthNotReady, eval_time: 20m}
+      - alertname: WebhookAuthNotReady
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The proxy is not ready. /readyz says why."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_key_age_seconds{issuer="cluster"}'
+        values: 0+60x90
+    alert_rule_test:
+      - {alertname: WebhookAuthKeysStale, eval_time: 50m}
+      - alertname: WebhookAuthKeysStale
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {issuer: cluster, severity: warning}
+            exp_annotations: {summary: "The keys of cluster cannot be fetched. /status says why."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_keys{issuer="cluster"}'
+        values: 2x20 0x20
+    alert_rule_test:
+      - {alertname: WebhookAuthKeysStale, eval_time: 20m}
+      - alertname: WebhookAuthKeysStale
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {issuer: cluster, severity: warning}
+            exp_annotations: {summary: "The keys of cluster cannot be fetched. /status says why."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_certificate_expiry_timestamp_seconds'
+        values: 435600x90
+    alert_rule_test:
+      - {alertname: WebhookAuthCertificateExpiring, eval_time: 50m}
+      - alertname: WebhookAuthCertificateExpiring
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The serving certificate expires within five days."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_reload_failing{component="config"}'
+        values: 0x20 1x20
+    alert_rule_test:
+      - {alertname: WebhookAuthReloadFailing, eval_time: 20m}
+      - alertname: WebhookAuthReloadFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {component: config, severity: warning}
+            exp_annotations: {summary: "The files of config cannot be loaded, and a restart would lose the last good ones."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_restart_required'
+        values: 0x20 1x90
+    alert_rule_test:
+      - {alertname: WebhookAuthRestartRequired, eval_time: 60m}
+      - alertname: WebhookAuthRestartRequired
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations: {summary: "A changed setting waits for a restart."}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_bypass{state="open"}'
+        values: 0x20 1x20
+    alert_rule_test:
+      - {alertname: WebhookAuthBypassOpen, eval_time: 20m}
+      - alertname: WebhookAuthBypassOpen
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {state: open, severity: critical}
+            exp_annotations: {summary: "The webhook can be reached around the proxy."}

@@ -1,0 +1,79 @@
+// A controller-runtime webhook, as kubebuilder scaffolds one: it listens on every address, and knows
+// nothing of the proxy. It reports what it was sent in warnings, which kubectl prints.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+)
+
+type headersKey struct{}
+
+func withHeaders(handler admission.HandlerFunc) *admission.Webhook {
+	return &admission.Webhook{
+		Handler: handler,
+		WithContextFunc: func(ctx context.Context, r *http.Request) context.Context {
+			return context.WithValue(ctx, headersKey{}, r.Header)
+		},
+	}
+}
+
+func header(ctx context.Context, name string) string {
+	return ctx.Value(headersKey{}).(http.Header).Get(name)
+}
+
+func validate(ctx context.Context, req admission.Request) admission.Response {
+	if req.Name == "forbidden" {
+		return admission.Denied("go: that name is forbidden")
+	}
+	return admission.Allowed("").WithWarnings(fmt.Sprintf("go saw %s %s from %s %s by %s, authorization=%q",
+		req.Operation, req.Kind.Kind,
+		header(ctx, "X-Webhook-Auth-Status"), header(ctx, "X-Webhook-Auth-Subject"), header(ctx, "X-Webhook-Auth-Credential"),
+		header(ctx, "Authorization")))
+}
+
+func mutate(ctx context.Context, req admission.Request) admission.Response {
+	var object unstructured.Unstructured
+	if err := json.Unmarshal(req.Object.Raw, &object); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	if err := unstructured.SetNestedField(object.Object, header(ctx, "X-Webhook-Auth-Configuration"),
+		"metadata", "annotations", "mutated-through"); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	mutated, err := json.Marshal(&object)
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	return admission.PatchResponseFromRaw(req.Object.Raw, mutated)
+}
+
+func main() {
+	var options webhook.Options
+	flag.IntVar(&options.Port, "webhook-port", 9443, "the port, on every address")
+	flag.StringVar(&options.CertDir, "webhook-cert-path", "/certs", "the directory with tls.crt and tls.key")
+	flag.Parse()
+	// Not a flag, so that `inject` meets a webhook that cannot be moved to loopback.
+	options.Host = os.Getenv("TEST_HOST")
+	ctrllog.SetLogger(zap.New())
+
+	server := webhook.NewServer(options)
+	server.Register("/validate", withHeaders(validate))
+	server.Register("/mutate", withHeaders(mutate))
+	server.Register("/convert", conversionHandler())
+	if err := server.Start(signals.SetupSignalHandler()); err != nil {
+		log.Fatal(err)
+	}
+}

@@ -1,0 +1,8 @@
+//! The built binary among real programs. `integration/run` installs them; without them these tests fail.
+
+mod admission;
+mod credentials;
+mod decoders;
+mod secret;
+mod shipped;
+mod site;
