@@ -7,10 +7,13 @@
 
 mod auth;
 mod cli;
+mod doctor;
 mod explain;
 mod files;
+mod inject;
 mod keys;
 mod lock;
+mod manifest;
 mod pki;
 mod sandbox;
 mod serve;
@@ -23,6 +26,8 @@ pub use cli::main;
 pub mod internals {
     pub use crate::{
         auth::{Bearer, Call, Certificate, Depth, Jwks, KeySet, Keys, Reason, Review, Trail},
+        doctor::FINDINGS,
+        manifest::Stream,
         pki::{certificates, private_key, provider},
         sandbox::*,
         telemetry::metric::ALL as METRICS,

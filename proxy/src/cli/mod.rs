@@ -3,20 +3,23 @@
 
 mod check;
 mod demo;
+mod doctor;
 mod drain;
 mod explain;
+mod inject;
 mod serve;
 
 use std::{
     fmt::Display,
-    io::{self, Read, Write},
-    path::Path,
+    io::{self, IsTerminal, Read, Write},
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
+use webhook_auth_proxy_config::decode_text;
 
-use crate::files;
+use crate::{files, manifest::Stream};
 
 /// Lets only the Kubernetes API server call an admission webhook
 #[derive(Parser)]
@@ -32,7 +35,10 @@ enum Command {
     Check(check::Args),
     Drain(drain::Args),
     Demo(demo::Args),
+    Inject(Box<inject::Args>),
+    Uninject(inject::UninjectArgs),
     Explain(explain::Args),
+    Doctor(doctor::Args),
     /// Print the JSON Schema of the configuration file
     #[command(after_help = "Example:\n  webhook-auth-proxy schema > webhook-auth-proxy.schema.json")]
     Schema,
@@ -53,7 +59,10 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Drain(args) => drain::run(&args),
         Command::Demo(args) => demo::run(&args),
+        Command::Inject(args) => inject::run(*args),
+        Command::Uninject(args) => inject::uninject(&args),
         Command::Explain(args) => explain::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Schema => print(webhook_auth_proxy_config::json_schema()).map(|()| true),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -90,6 +99,23 @@ fn read_input(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes).map_err(|error| format!("cannot read standard input: {error}"))?;
     Ok(bytes)
+}
+
+/// Several files become one stream of documents.
+fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, String> {
+    if paths.contains(&"-".into()) && io::stdin().is_terminal() {
+        return Err("there are no manifests to read. Pipe them in, or use -f FILE".into());
+    }
+    if let [only] = paths {
+        return read_input(only);
+    }
+    let text = |path: &PathBuf| {
+        let bytes = read_input(path)?;
+        Stream::parse(&bytes).map_err(files::in_file(path))?;
+        let text = decode_text(&bytes)?;
+        Ok::<_, String>(format!("---\n{text}{}", if text.ends_with('\n') { "" } else { "\n" }))
+    };
+    Ok(paths.iter().map(text).collect::<Result<String, _>>()?.into_bytes())
 }
 
 fn block_on<T>(

@@ -37,7 +37,7 @@ pub use self::{
     body::too_large,
     bypass::Bypass,
     client_certificate::judge_certificate_file,
-    reload::{ConfigFile, preflight},
+    reload::{ConfigFile, named_files, preflight},
     runtime::runtime,
 };
 use self::{

@@ -18,7 +18,7 @@ use webhook_auth_proxy_config::{self as config, Config, TlsSource};
 use self::{mounted::Mounted, recipes::PodToken};
 pub use self::{
     mounted::{Contents, Recipe},
-    recipes::{ConfigFile, preflight},
+    recipes::{ConfigFile, named_files, preflight},
 };
 use super::{
     Process, budget::Budget, certificate::Serving, client_certificate::ClientTrust, secret::FollowedSecret,

@@ -127,6 +127,20 @@ impl Recipe for PodToken {
     }
 }
 
+/// Every file that a configuration names.
+pub fn named_files(config: &Config) -> Vec<&Path> {
+    let mut files = [config.tls.files(), config.upstream.files()].concat();
+    files.extend(config.client_certificates.iter().flat_map(Recipe::files));
+    for issuer in &config.issuers {
+        let Issuer::External { keys, ca_file, .. } = issuer else { continue };
+        files.extend(ca_file.as_deref());
+        if let KeyLocation::File(path) = keys {
+            files.push(path);
+        }
+    }
+    files
+}
+
 /// What `check` finds in the files that a configuration names.
 #[derive(Default)]
 pub struct Preflight {

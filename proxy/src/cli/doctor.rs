@@ -1,0 +1,58 @@
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    time::Duration,
+};
+
+use super::{Outcome, print, read_manifests};
+use crate::doctor::{self, Facts, Kubectl};
+
+/// Show which webhooks are protected, what is wrong, and whether it is safe to enforce
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  webhook-auth-proxy doctor --context production
+  helm template hook ./chart | webhook-auth-proxy doctor -f -
+
+It only reads. Exits 1 when a webhook is unprotected or broken.")]
+pub struct Args {
+    /// Look at manifests instead of a cluster; - is standard input. May be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["context", "kubeconfig"])]
+    files: Vec<PathBuf>,
+    /// Passed to kubectl
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Passed to kubectl
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Only the webhooks that run in this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// How far back traffic counts
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = humantime::parse_duration)]
+    since: Duration,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let namespace = args.namespace.clone();
+    let facts = if args.files.is_empty() {
+        Kubectl::new(args.context.as_deref(), args.kubeconfig.as_deref()).gather(namespace)?
+    } else {
+        Facts::from_manifests(&read_manifests(&args.files)?, namespace)?
+    };
+    let report = doctor::examine(&facts, args.since)?;
+    match args.output {
+        Format::Json => print(format_args!("{:#}\n", serde_json::json!(report)))?,
+        Format::Text => {
+            print(report.to_text(io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()))?
+        }
+    }
+    Ok(report.is_healthy())
+}

@@ -1,0 +1,164 @@
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::Value;
+use webhook_auth_proxy_config::{Mode, decode_text};
+
+use super::{Outcome, note, print, read_manifests};
+use crate::{
+    files::{self, in_file},
+    inject::{self, CloseBypass, Mount, Options, Output, Profile, Settings},
+    manifest::from_yaml,
+};
+
+/// Add the sidecar to the webhooks in some manifests
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  helm template hook ./chart | webhook-auth-proxy inject --image IMAGE --mode observe | kubectl apply -f -
+
+Each change and each risk is one line on stderr. When it cannot be sure, it prints no manifests and names the flag that settles it.")]
+pub struct Args {
+    /// The manifests, or - for standard input. May be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE", default_value = "-")]
+    files: Vec<PathBuf>,
+    /// The sidecar's image
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    image: String,
+    /// observe, which only watches, or enforce
+    #[arg(long)]
+    mode: Mode,
+    /// Write a kustomize component into this directory, instead of printing manifests
+    #[arg(long, value_name = "DIR")]
+    kustomize: Option<PathBuf>,
+
+    /// Your own settings, merged into the generated configuration
+    #[arg(long, value_name = "FILE", help_heading = "Your settings")]
+    config_patch: Option<PathBuf>,
+    /// Mount a Secret that those settings name
+    #[arg(long, value_name = "NAME=DIR", help_heading = "Your settings")]
+    mount_secret: Vec<Mount>,
+    /// Mount a ConfigMap that those settings name
+    #[arg(long, value_name = "NAME=DIR", help_heading = "Your settings")]
+    mount_configmap: Vec<Mount>,
+    /// Merged into the sidecar's container: resources, env, imagePullPolicy
+    #[arg(long, value_name = "FILE", help_heading = "Your settings")]
+    sidecar_patch: Option<PathBuf>,
+    /// Add a plain container, for clusters without native sidecars
+    #[arg(long, help_heading = "Your settings")]
+    plain_container: bool,
+
+    /// How to keep pods from a webhook that cannot move to loopback
+    #[arg(long, value_name = "HOW", help_heading = "When it asks")]
+    close_bypass: Option<CloseBypass>,
+    /// The image for redirect [default: the sidecar's, with -redirect after the tag]
+    #[arg(long, value_name = "IMAGE", help_heading = "When it asks")]
+    redirect_image: Option<String>,
+    /// The argument or NAME=VALUE variable that moves the webhook to loopback. {port} stands for its port
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "When it asks")]
+    bind_arg: Option<String>,
+    /// The Secret with the webhook's certificate
+    #[arg(long, value_name = "NAME", help_heading = "When it asks")]
+    tls_secret: Option<String>,
+    /// Its keys, if they are not tls.crt and tls.key
+    #[arg(long, value_name = "CERT,KEY", value_parser = key_pair, help_heading = "When it asks")]
+    tls_keys: Option<(String, String)>,
+    /// A Secret with only the webhook's CA, which the pod may get and watch
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["tls_secret", "tls_keys"], help_heading = "When it asks")]
+    ca_secret: Option<String>,
+    /// The webhook's container
+    #[arg(long, value_name = "NAME", help_heading = "When it asks")]
+    container: Option<String>,
+    /// Inject only this workload. May be repeated
+    #[arg(long, value_name = "NAME", help_heading = "When it asks")]
+    workload: Vec<String>,
+    /// Go on although this webhook configuration or CRD leads nowhere in the input. May be repeated
+    #[arg(long, value_name = "NAME", help_heading = "When it asks")]
+    skip: Vec<String>,
+    /// The namespace, where the manifests leave it out
+    #[arg(short, long, help_heading = "When it asks")]
+    namespace: Option<String>,
+    /// A flag of the webhook's that only looks as if it demands client certificates
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true, help_heading = "When it asks")]
+    ignore_flag: Vec<String>,
+    /// Describes a product that has no built-in profile, or replaces one. May be repeated
+    #[arg(long, value_name = "FILE", help_heading = "When it asks")]
+    profile: Vec<PathBuf>,
+}
+
+/// Take the sidecar out of manifests again
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  webhook-auth-proxy uninject -f injected.yaml | kubectl apply -f -")]
+pub struct UninjectArgs {
+    /// The manifests, or - for standard input. May be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE", default_value = "-")]
+    files: Vec<PathBuf>,
+}
+
+fn key_pair(text: &str) -> Result<(String, String), &'static str> {
+    let keys = text.split_once(',').filter(|(cert, key)| !cert.is_empty() && !key.is_empty());
+    keys.map(|(cert, key)| (cert.to_owned(), key.to_owned())).ok_or("write CERT,KEY")
+}
+
+pub fn run(args: Args) -> Outcome {
+    let read_profile = |path: &PathBuf| Profile::parse(&files::read(path)?).map_err(in_file(path));
+    let settings = Settings {
+        close_bypass: args.close_bypass,
+        redirect_image: args.redirect_image,
+        bind_arg: args.bind_arg,
+        container: args.container,
+        namespace: args.namespace,
+        tls_secret: args.tls_secret,
+        tls_keys: args.tls_keys,
+        ca_secret: args.ca_secret,
+        config_patch: args.config_patch.as_deref().map(read_patch).transpose()?,
+        sidecar_patch: args.sidecar_patch.as_deref().map(read_patch).transpose()?,
+        secret_mounts: args.mount_secret,
+        config_map_mounts: args.mount_configmap,
+        plain_container: args.plain_container,
+        profiles: args.profile.iter().map(read_profile).collect::<Result<_, _>>()?,
+        skip: args.skip,
+        ignored_flags: args.ignore_flag,
+    };
+    let options = Options { image: args.image, mode: args.mode, workloads: args.workload, settings };
+    let input = read_manifests(&args.files)?;
+    let Some(directory) = args.kustomize else { return finish(inject::inject(&input, &options)?) };
+
+    let Output { result: component, notes } = inject::inject_as_component(&input, &options)?;
+    let existing = fs::read_to_string(directory.join("kustomization.yaml")).unwrap_or_default();
+    if !existing.is_empty() && !existing.contains(inject::COMPONENT_MARK) {
+        return Err(format!(
+            "{} has a kustomization of its own. Give --kustomize a new directory",
+            directory.display()
+        ));
+    }
+    for (name, text) in component.files {
+        let written = fs::create_dir_all(&directory).and_then(|()| fs::write(directory.join(name), text));
+        written.map_err(|error| format!("cannot write {}: {error}", directory.join(name).display()))?;
+    }
+    finish(Output { result: String::new(), notes })
+}
+
+pub fn uninject(args: &UninjectArgs) -> Outcome {
+    let output = inject::uninject(&read_manifests(&args.files)?)?;
+    if output.notes.is_empty() {
+        note("nothing in the input was injected");
+    }
+    finish(output)
+}
+
+fn finish(output: Output<String>) -> Outcome {
+    output.notes.iter().for_each(note);
+    print(output.result).map(|()| true)
+}
+
+fn read_patch(path: &Path) -> Result<Value, String> {
+    let bytes = files::read(path)?;
+    match decode_text(&bytes).and_then(|text| from_yaml(&text, 1)).map_err(in_file(path))? {
+        Value::Null => Ok(serde_json::json!({})),
+        map @ Value::Object(_) => Ok(map),
+        _ => Err(format!("{}: a patch is a map of keys", path.display())),
+    }
+}

@@ -1,0 +1,118 @@
+//! Finds the setting that moves a webhook to loopback.
+
+use serde_json::Value;
+use webhook_auth_proxy_config::is_loopback;
+
+use super::{edit::push, profile::split_image, target::Target};
+use crate::manifest::{Flag, Object, Place};
+
+const LOOPBACK: &str = "127.0.0.1";
+
+pub enum Rebind {
+    /// Appending instead could leave the old address open, since some such flags are lists.
+    Replace {
+        pointer: String,
+        text: String,
+    },
+    Append(String),
+}
+
+/// `None` when the webhook has no such setting, as far as can be told.
+pub fn find(target: &Target<'_>) -> Result<Option<Rebind>, String> {
+    let from_profile = target.profile.bind_arg.as_ref().filter(|_| !is_too_old(target));
+    match target.settings.bind_arg.as_ref().or(from_profile) {
+        Some(_) if target.command_line.is_opaque && target.settings.close_bypass.is_some() => Ok(None),
+        Some(argument) => stated(target, &argument.replace("{port}", &target.port.to_string())).map(Some),
+        None => Ok(recognised(target)),
+    }
+}
+
+fn is_too_old(target: &Target<'_>) -> bool {
+    let version = |text: &str| {
+        let mut numbers =
+            text.trim_start_matches('v').split(['.', '-']).map(|number| number.parse::<u32>().ok());
+        numbers.next()?.zip(numbers.next()?)
+    };
+    let tagged =
+        split_image(target.container["image"].text()).1.and_then(version).filter(|&tag| tag != (0, 0));
+    tagged
+        .zip(target.profile.bind_arg_since.as_deref().and_then(version))
+        .is_some_and(|(tag, since)| tag < since)
+}
+
+fn stated(target: &Target<'_>, argument: &str) -> Result<Rebind, String> {
+    let (name, value) = argument
+        .split_once('=')
+        .ok_or(format!("{argument} has no value. Write --bind-arg=--FLAG={LOOPBACK}"))?;
+    let is_private = |flag: &&Flag<'_>| {
+        flag.value.starts_with("unix:")
+            || (flag.port() != Some(target.port) && flag.host().is_some_and(is_loopback))
+    };
+    match target.command_line.all(name).filter(|flag| !is_private(flag)).collect::<Vec<_>>()[..] {
+        [] if name.starts_with('-') && target.command_line.is_opaque => Err(format!(
+            "{name} cannot be added to its command line, which a shell or `--` hides. Choose with --close-bypass"
+        )),
+        [] => Ok(Rebind::Append(argument.to_owned())),
+        [flag] => Ok(replace(flag, value)),
+        _ => Err(format!(
+            "it has {name} several times, and each is a way around the sidecar. Keep one, or bind the others to {LOOPBACK}"
+        )),
+    }
+}
+
+/// Two shapes leave no doubt: `--x=:PORT`, and `--x-host=0.0.0.0` beside `--x-port=PORT`.
+fn recognised(target: &Target<'_>) -> Option<Rebind> {
+    let is_own = |host: &str| matches!(host, "" | "0.0.0.0" | "::" | "[::]");
+    let flags = &target.command_line.flags;
+    let on_port = || flags.iter().filter(|flag| flag.port() == Some(target.port));
+    let addresses = on_port()
+        .filter(|flag| flag.host().is_some_and(is_own))
+        .map(|flag| replace(flag, &format!("{LOOPBACK}:{}", target.port)));
+    let stems: Vec<_> =
+        on_port().filter_map(|flag| flag.words().strip_suffix("port").map(str::to_owned)).collect();
+    let names_the_host = |flag: &&Flag<'_>| {
+        let endings = ["host", "addr", "address", "bind address", "bind host", "listen address"];
+        stems
+            .iter()
+            .any(|stem| flag.words().strip_prefix(stem).is_some_and(|ending| endings.contains(&ending)))
+    };
+    let hosts =
+        flags.iter().filter(names_the_host).filter(|flag| !flag.value.is_empty() && is_own(&flag.value));
+    let mut found = addresses.chain(hosts.map(|flag| replace(flag, LOOPBACK)));
+    found.next().filter(|_| found.next().is_none())
+}
+
+fn replace(flag: &Flag<'_>, value: &str) -> Rebind {
+    let Place { pointer, prefix } = &flag.place;
+    let scheme = flag
+        .value
+        .split_once("://")
+        .filter(|_| !value.contains("://"))
+        .map(|(scheme, _)| format!("{scheme}://"));
+    Rebind::Replace {
+        pointer: pointer.clone(),
+        text: format!("{prefix}{}{value}", scheme.unwrap_or_default()),
+    }
+}
+
+impl Rebind {
+    /// Returns what it wrote.
+    pub fn apply(&self, container: &mut Value) -> Result<&str, String> {
+        match self {
+            Self::Replace { pointer, text } => {
+                *container.pointer_mut(pointer).ok_or("its command line changed while it was read")? =
+                    text.as_str().into();
+                Ok(text)
+            }
+            Self::Append(argument) => {
+                match argument.split_once('=').filter(|_| !argument.starts_with('-')) {
+                    Some((name, value)) => {
+                        push(container, &["env"], serde_json::json!({"name": name, "value": value}))?
+                    }
+                    None => push(container, &["args"], argument.as_str().into())?,
+                }
+                Ok(argument)
+            }
+        }
+    }
+}

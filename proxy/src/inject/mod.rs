@@ -1,0 +1,140 @@
+//! Puts the sidecar into manifests, and takes it out again. Offline, deterministic, and stopping when unsure.
+//!
+//! `inject` first undoes any earlier injection, so running it again is the same as running it once.
+
+mod bind;
+mod certificate;
+mod configuration;
+mod edit;
+mod entrance;
+mod kustomize;
+mod options;
+mod profile;
+mod risks;
+mod sidecar;
+mod target;
+mod undo;
+
+use serde_json::Value;
+
+use self::{
+    entrance::Entrance,
+    target::Target,
+    undo::{Record, Restored},
+};
+pub use self::{
+    entrance::REDIRECT_CONTAINER,
+    kustomize::{COMPONENT_MARK, Component},
+    options::{CloseBypass, Mount, Options, Settings},
+    profile::Profile,
+    sidecar::CONTAINER,
+};
+use crate::manifest::{Changes, Object, Stream};
+
+pub struct Output<T> {
+    pub result: T,
+    /// One line for each change and each risk.
+    pub notes: Vec<String>,
+}
+
+/// What injecting one workload comes to.
+struct Injection {
+    workload: Value,
+    /// Every Service that selects it, changed or not.
+    services: Vec<Value>,
+    generated: Vec<Value>,
+    settings: Settings,
+}
+
+/// Collects the lines about one workload.
+pub struct Notes {
+    subject: String,
+    lines: Vec<String>,
+}
+
+impl Notes {
+    fn change(&mut self, text: impl std::fmt::Display) {
+        self.lines.push(format!("change: {}: {text}", self.subject));
+    }
+
+    fn risk(&mut self, text: impl std::fmt::Display) {
+        self.lines.push(format!("risk: {}: {text}", self.subject));
+    }
+}
+
+pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, String> {
+    let stream = Stream::parse(input)?;
+    let restored = Restored::new(&stream.objects())?;
+    let Output { result: injections, notes } = plan(&restored, options)?;
+    let mut changes = Changes::new();
+    for Injection { workload, services, generated, settings } in injections {
+        for service in services {
+            restored.replace(service, None, &mut changes)?;
+        }
+        // Generated objects keep their place, or else go before the workload that needs them.
+        changes.extend(restored.generated_for(&workload).map(|position| (position, Vec::new())));
+        let position = restored.replace(workload, Some(settings), &mut changes)?;
+        for object in generated.into_iter().rev() {
+            changes
+                .entry(restored.position_of_generated(&object).unwrap_or(position))
+                .or_default()
+                .insert(0, object);
+        }
+    }
+    Ok(Output { result: stream.render(&changes), notes })
+}
+
+pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Component>, String> {
+    let stream = Stream::parse(input)?;
+    let restored = Restored::new(&stream.objects())?;
+    if restored.is_injected() {
+        return Err("the input has the sidecar already, and patches need the manifests without it. Run `uninject` first".into());
+    }
+    let Output { result: injections, notes } = plan(&restored, options)?;
+    Ok(Output { result: Component::new(&restored, &injections), notes })
+}
+
+pub fn uninject(input: &[u8]) -> Result<Output<String>, String> {
+    let stream = Stream::parse(input)?;
+    let (changes, notes) = Restored::new(&stream.objects())?.into_changes();
+    Ok(Output { result: stream.render(&changes), notes })
+}
+
+fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injection>>, String> {
+    let objects = restored.objects();
+    let earlier =
+        |workload: &Value| restored.record(workload).and_then(|record: &Record| record.settings.as_ref());
+    let mut output = Output { result: Vec::new(), notes: Vec::new() };
+    for target in target::discover(&objects, options, earlier, &mut output.notes)? {
+        let mut notes = Notes { subject: target.pod.owner.title(), lines: Vec::new() };
+        if target.settings != options.settings {
+            notes.change("keeps the flags of the earlier injection that are not given again; `uninject` first to drop them");
+        }
+        let injection = inject_one(&target, &objects, options, &mut notes);
+        output.result.push(injection.map_err(|problem| format!("{}: {problem}", notes.subject))?);
+        output.notes.append(&mut notes.lines);
+    }
+    Ok(output)
+}
+
+fn inject_one(
+    target: &Target<'_>,
+    objects: &[&Value],
+    options: &Options,
+    notes: &mut Notes,
+) -> Result<Injection, String> {
+    risks::refuse_unsupported(target)?;
+    let mut injection = Injection {
+        workload: target.pod.owner.clone(),
+        services: target.services.iter().copied().cloned().collect(),
+        generated: Vec::new(),
+        settings: target.settings.clone(),
+    };
+    let entrance = Entrance::choose(target, objects)?;
+    let certificate = certificate::find(target, objects)?;
+    let (file, config) = configuration::generate(target, &entrance, &certificate, options.mode)?;
+    entrance.apply(target, objects, &config, &options.image, &mut injection, notes)?;
+    sidecar::add(target, &certificate, (&file, &config), &options.image, &mut injection, notes)?;
+    risks::report(target, objects, &config, notes);
+    Ok(injection)
+}

@@ -1,0 +1,91 @@
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use webhook_auth_proxy_config::Mode;
+
+use super::Profile;
+
+pub struct Options {
+    pub image: String,
+    pub mode: Mode,
+    /// When not empty, only these are injected.
+    pub workloads: Vec<String>,
+    pub settings: Settings,
+}
+
+/// The flags that a workload remembers, so that injecting again with just an image and a mode loses nothing.
+///
+/// They are stored in users' manifests: add fields, and never rename or remove one.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    pub close_bypass: Option<CloseBypass>,
+    pub redirect_image: Option<String>,
+    pub bind_arg: Option<String>,
+    pub container: Option<String>,
+    pub namespace: Option<String>,
+    pub tls_secret: Option<String>,
+    pub tls_keys: Option<(String, String)>,
+    pub ca_secret: Option<String>,
+    pub config_patch: Option<Value>,
+    pub sidecar_patch: Option<Value>,
+    pub secret_mounts: Vec<Mount>,
+    pub config_map_mounts: Vec<Mount>,
+    pub plain_container: bool,
+    pub profiles: Vec<Profile>,
+    pub skip: Vec<String>,
+    pub ignored_flags: Vec<String>,
+}
+
+impl Settings {
+    /// Only what is set.
+    pub(super) fn to_value(&self) -> Value {
+        let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else { return Value::Null };
+        fields.retain(|_, value| {
+            !value.is_null() && *value != false && value.as_array().is_none_or(|list| !list.is_empty())
+        });
+        fields.into()
+    }
+
+    /// These, and `earlier` where these say nothing.
+    pub(super) fn over(&self, earlier: Option<&Self>) -> Self {
+        let Some(mut earlier) = earlier.cloned() else { return self.clone() };
+        if self.tls_secret.is_some() || self.ca_secret.is_some() {
+            (earlier.tls_secret, earlier.ca_secret) = (None, None);
+        }
+        let fields =
+            [earlier.to_value(), self.to_value()].into_iter().filter_map(|value| value.as_object().cloned());
+        serde_json::from_value(fields.flatten().collect()).unwrap_or_else(|_| self.clone())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum CloseBypass {
+    /// An init container's packet rules. Needs NET_ADMIN
+    Redirect,
+    /// A NetworkPolicy. Needs a network plugin that enforces them
+    NetworkPolicy,
+    /// Leave it open: any pod can still call the webhook directly
+    None,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mount {
+    pub name: String,
+    pub path: String,
+}
+
+impl FromStr for Mount {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once(['=', ':']) {
+            Some((name, path)) if !name.is_empty() && path.starts_with('/') => {
+                Ok(Self { name: name.into(), path: path.into() })
+            }
+            _ => Err("write NAME=/DIRECTORY"),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The hooks of webhook configurations and of CRD conversions, and where they point.
+
+use serde_json::Value;
+use webhook_auth_proxy_config::Binding;
+
+use super::{Object, find};
+
+#[derive(Clone)]
+pub struct Hook<'a> {
+    /// The webhook configuration or the CRD.
+    pub owner: &'a Value,
+    /// The entry that has the `clientConfig`.
+    pub spec: &'a Value,
+    /// `None` for a conversion.
+    pub binding: Option<Binding>,
+    pub origin: String,
+    /// As the API server sends it.
+    pub path: String,
+    pub audience: String,
+    pub service: Option<ServiceRef>,
+}
+
+#[derive(Clone)]
+pub struct ServiceRef {
+    pub namespace: String,
+    pub name: String,
+    pub port: u16,
+}
+
+impl<'a> Hook<'a> {
+    pub fn all(objects: &[&'a Value]) -> Vec<Self> {
+        let of = |owner: &'a Value| {
+            let conversion = &owner["spec"]["conversion"];
+            let (specs, binding) = match owner.kind() {
+                "ValidatingWebhookConfiguration" => (owner["webhooks"].items(), Some(Binding::Validating)),
+                "MutatingWebhookConfiguration" => (owner["webhooks"].items(), Some(Binding::Mutating)),
+                "CustomResourceDefinition" if conversion["strategy"] == "Webhook" => {
+                    (std::slice::from_ref(&conversion["webhook"]), None)
+                }
+                _ => (&[][..], None),
+            };
+            specs.iter().map(move |spec| Self::new(owner, spec, binding))
+        };
+        objects.iter().copied().flat_map(of).collect()
+    }
+
+    fn new(owner: &'a Value, spec: &'a Value, binding: Option<Binding>) -> Self {
+        let (reference, url) = (&spec["clientConfig"]["service"], spec["clientConfig"]["url"].text());
+        let audience = if reference.is_object() {
+            let (name, namespace, path) =
+                (reference["name"].text(), reference["namespace"].text(), reference["path"].text());
+            let slash = if path.starts_with('/') { "" } else { "/" };
+            format!("https://{name}.{namespace}.svc:{}{slash}{path}", reference["port"].port().unwrap_or(443))
+        } else {
+            url.to_owned()
+        };
+        let rest = audience.strip_prefix("https://").unwrap_or(&audience);
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        Self {
+            owner,
+            spec,
+            binding,
+            origin: format!("https://{authority}"),
+            path: clean(path),
+            service: ServiceRef::at(authority),
+            audience,
+        }
+    }
+
+    /// `validating/NAME`, as a token and an allow-list name it. For a conversion, `conversion/CRD`.
+    pub fn configuration(&self) -> String {
+        format!("{}/{}", self.binding.map_or("conversion", Binding::as_str), self.owner.name())
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} {}", self.configuration(), self.spec["name"].text()).trim_end().to_owned()
+    }
+
+    pub fn fails_open(&self) -> bool {
+        self.spec["failurePolicy"] == "Ignore"
+    }
+
+    /// The name that the API server checks the certificate for.
+    pub fn host(&self) -> &str {
+        let authority = self.origin.trim_start_matches("https://");
+        let host = authority
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .map_or(authority, |(host, _)| host);
+        host.trim_matches(['[', ']'])
+    }
+}
+
+impl ServiceRef {
+    /// A `url` may name a Service too.
+    fn at(authority: &str) -> Option<Self> {
+        let (host, port) = authority.split_once(':').unwrap_or((authority, "443"));
+        match host.split('.').collect::<Vec<_>>()[..] {
+            [name, namespace, "svc", ..] => {
+                Some(Self { namespace: namespace.into(), name: name.into(), port: port.parse().ok()? })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn find<'a>(&self, objects: &[&'a Value]) -> Option<&'a Value> {
+        find(objects, "Service", Some(&self.namespace), &self.name)
+    }
+
+    /// The entry in the Service's `ports`.
+    pub fn port_of<'a>(&self, service: &'a Value) -> Option<&'a Value> {
+        let is_tcp = |entry: &&Value| matches!(entry["protocol"].text(), "" | "TCP");
+        service["spec"]["ports"]
+            .items()
+            .iter()
+            .filter(is_tcp)
+            .find(|entry| entry["port"].port() == Some(self.port))
+    }
+}
+
+/// Go's `path.Clean`, which the API server applies before it calls.
+fn clean(path: &str) -> String {
+    let mut segments = Vec::new();
+    for segment in path.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
+        match segment {
+            ".." => segments.truncate(segments.len().saturating_sub(1)),
+            _ => segments.push(segment),
+        }
+    }
+    format!("/{}", segments.join("/"))
+}

@@ -1,0 +1,23 @@
+//! Kubernetes manifests as untyped values, since typed structs would drop the fields that they do not know.
+
+mod command_line;
+mod emit;
+mod hook;
+mod network_policy;
+mod object;
+mod selector;
+mod stream;
+mod volumes;
+mod workload;
+mod yaml;
+
+pub use command_line::{CommandLine, Flag, Place};
+pub use emit::to_yaml;
+pub use hook::Hook;
+pub use network_policy::{admits_port, policies_for};
+pub use object::{Object, find};
+pub use selector::selects;
+pub use stream::{Changes, Stream};
+pub use volumes::{MountedFile, mounted_file, mounted_secrets};
+pub use workload::{Pod, WORKLOAD_KINDS, declares};
+pub use yaml::from_yaml;
