@@ -72,10 +72,11 @@ use_python() {
   PATH=$prefix/bin:$PATH
 }
 
+# use_go_programs MODULE
 use_go_programs() {
   command -v go >/dev/null || conda go=1.26
   export CGO_ENABLED=0
-  (cd "$ROOT/integration/go" && go build -o "$TOOLS/go/" ./...)
+  (cd "$ROOT/$1" && go build -o "$TOOLS/go/" ./...)
   PATH=$TOOLS/go:$PATH
 }
 
@@ -92,9 +93,11 @@ use_promtool() {
   PATH=$TOOLS/prometheus/usr/bin:$PATH
 }
 
-# Builds the binary with a cargo profile, unless WEBHOOK_AUTH_PROXY names one already.
-use_proxy() {
+# The binary as the image has it, unless WEBHOOK_AUTH_PROXY names one already.
+use_static_proxy() {
   [ -z "${WEBHOOK_AUTH_PROXY:-}" ] || return 0
-  cargo build --locked --profile "$1" --manifest-path "$ROOT/Cargo.toml"
-  export WEBHOOK_AUTH_PROXY=${CARGO_TARGET_DIR:-$ROOT/target}/${1/dev/debug}/webhook-auth-proxy
+  local target
+  target=$(rustc --print host-tuple)
+  RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target "$target"
+  export WEBHOOK_AUTH_PROXY=${CARGO_TARGET_DIR:-$ROOT/target}/$target/release/webhook-auth-proxy
 }

@@ -4,6 +4,7 @@
 mod client;
 mod cluster;
 mod command;
+mod manifests;
 mod process;
 mod proxy;
 mod stage;
@@ -18,6 +19,7 @@ use std::{
 pub use client::{Answer, Call, Client, Connection};
 pub use cluster::{CLUSTER_ISSUER, Cluster, SERVICE_ADDRESS, base64, configuration, widget_definition};
 pub use command::{Ran, binary, cli, run};
+pub use manifests::{Manifests, Report, doctor};
 pub use process::{Daemon, free_port};
 pub use proxy::Proxy;
 pub use serde_json::{Value, json};

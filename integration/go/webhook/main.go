@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"os"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/cert"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
@@ -60,13 +62,26 @@ func mutate(ctx context.Context, req admission.Request) admission.Response {
 	return admission.PatchResponseFromRaw(req.Object.Raw, mutated)
 }
 
+// serveFromMemory keeps the leaf where no sidecar can mount it, as cert-manager does.
+func serveFromMemory(config *tls.Config) {
+	certificatePEM, keyPEM, err := cert.GenerateSelfSignedCertKey("localhost", nil, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	pair, err := tls.X509KeyPair(certificatePEM, keyPEM)
+	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &pair, err }
+}
+
 func main() {
 	var options webhook.Options
 	flag.IntVar(&options.Port, "webhook-port", 9443, "the port, on every address")
-	flag.StringVar(&options.CertDir, "webhook-cert-path", "/certs", "the directory with tls.crt and tls.key")
+	flag.StringVar(&options.CertDir, "webhook-cert-path", "/certs", "the directory with tls.crt and tls.key, or empty for none")
 	flag.Parse()
 	// Not a flag, so that `inject` meets a webhook that cannot be moved to loopback.
 	options.Host = os.Getenv("TEST_HOST")
+	if options.CertDir == "" {
+		options.TLSOpts = append(options.TLSOpts, serveFromMemory)
+	}
 	ctrllog.SetLogger(zap.New())
 
 	server := webhook.NewServer(options)

@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::site::Site;
+use crate::{manual, site::Site};
 
 #[test]
 fn an_ordinary_token_with_the_right_audience_is_refused() {
@@ -49,12 +49,12 @@ fn a_stock_server_passes_observe_and_only_deny_stops_it_under_ignore() {
 #[test]
 fn the_client_certificate_recipe_protects_a_stock_server() {
     let mut site = Site::new();
-    let (callers, files) = (Ca::new("callers").unwrap(), &site.cluster.files);
-    files.put_pair("client", &callers.issue(&["kube-apiserver"]).unwrap());
+    let files = Volume::default();
+    run(&mut manual::shell(&manual::scripts("docs/rollout.md")[0], &files), "").succeeds();
     let user = json!({site.host(): {"client-certificate": files.arg("client.crt"), "client-key": files.arg("client.key")}});
     site.cluster.present_credentials(user.clone(), user);
     site.start_cluster();
-    site.stage.files.put("callers.crt", callers.pem());
+    site.stage.files.put("callers.crt", std::fs::read(files.path("ca.crt")).unwrap());
     let (_webhook, upstream) = site.go_webhook();
     let clients = json!({"clientCertificates": {"caFile": "callers.crt", "names": ["kube-apiserver"]}});
     let proxy = site.launch_proxy(merged(upstream, clients)).ready();

@@ -3,6 +3,8 @@
 mod admission;
 mod credentials;
 mod decoders;
+mod manifests;
+mod manual;
 mod secret;
 mod shipped;
 mod site;

@@ -48,7 +48,7 @@ pub fn find(target: &Target<'_>, objects: &[&Value]) -> Result<Certificate, Stri
             .filter_map(|field| object[field].as_object())
             .flat_map(|data| data.keys())
             .collect();
-        if !held.is_empty() && !(held.contains(cert_key) && held.contains(key_key)) {
+        if !held.is_empty() && [cert_key, key_key].iter().any(|key| !held.contains(key)) {
             return Err(format!(
                 "Secret {secret} has {held:?}, not {cert_key} and {key_key}. Add --tls-keys CERT,KEY, or --tls-secret NAME"
             ));

@@ -92,8 +92,8 @@ impl Setting {
 
 impl Profile {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let profile: Self =
-            serde_saphyr::from_str(&decode_text(bytes)?).map_err(|error| error.to_string())?;
+        let profile: Self = serde_saphyr::from_str(&decode_text(bytes)?)
+            .map_err(|error| error.to_string().trim_start_matches("error: ").to_owned())?;
         if profile.api_version != API_VERSION || profile.name.is_empty() {
             return Err(format!("a profile starts with `apiVersion: {API_VERSION}` and a `name`"));
         }

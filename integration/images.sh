@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Builds the project's images, and those of the test webhooks, without any registry. Sourced after tools.sh.
+
+buildah() {
+  command buildah --root "$WORK/buildah" --runroot "$WORK/buildah-run" --storage-driver vfs "$@"
+}
+
+# save NAME: writes the image to $WORK/images.
+save() {
+  buildah push --quiet "$1" "docker-archive:$WORK/images/$(echo "$1" | tr '/:' '--').tar:$1"
+}
+
+# The builder is an empty image with this machine's own toolchain mounted into it.
+build_project_images() {
+  local builder root sysroot cargo_home=${CARGO_HOME:-$HOME/.cargo}
+  sysroot=$(rustc --print sysroot)
+  builder=$(buildah from scratch)
+  root=$(buildah mount "$builder")
+  mkdir -m 1777 "$root/tmp"
+  for directory in bin sbin lib lib64; do ln -s "usr/$directory" "$root/$directory"; done
+  buildah config --env "PATH=$sysroot/bin:/usr/sbin:/usr/bin" --env "CARGO_HOME=$cargo_home" --env CARGO_NET_OFFLINE=true "$builder"
+  buildah commit --quiet "$builder" localhost/builder >/dev/null
+
+  cargo fetch --locked --quiet
+  mkdir -p "$TOOLS/image-target"
+  local build=(bud --quiet --isolation chroot --file docker/Dockerfile --build-arg BUILDER=localhost/builder)
+  for directory in /usr /etc/alternatives /etc/ssl "$sysroot"; do build+=(--volume "$directory:$directory:ro"); done
+  build+=(--volume "$cargo_home:$cargo_home" --volume "$TOOLS/image-target:/src/target")
+  buildah "${build[@]}" --tag localhost/webhook-auth-proxy:test .
+  buildah "${build[@]}" --tag localhost/webhook-auth-proxy:test-redirect --target redirect .
+  save localhost/webhook-auth-proxy:test
+  save localhost/webhook-auth-proxy:test-redirect
+
+  # The tests run the very binary that is in the image.
+  cp -r "$(buildah mount "$(buildah from localhost/webhook-auth-proxy:test)")" "$WORK/rootfs"
+}
+
+# program_image NAME PROGRAM [ARGUMENT...]: an image of one static program.
+program_image() {
+  local container root program
+  program=$(command -v "$2")
+  container=$(buildah from scratch)
+  root=$(buildah mount "$container")
+  cp "$program" "$root/$2"
+  # conda-forge's OPA links no library, but asks for the loader all the same.
+  ldd /bin/true | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$root"
+  buildah config --user 1000 --entrypoint "[\"/$2\"]" --cmd "${*:3}" "$container"
+  buildah commit --quiet "$container" "localhost/$1:test" >/dev/null
+  save "localhost/$1:test"
+}
+
+build_test_images() {
+  program_image pause busybox sleep 86400
+  program_image opa opa
+  program_image webhook webhook
+  program_image knock knock
+}

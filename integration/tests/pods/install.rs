@@ -1,0 +1,172 @@
+//! One webhook in a namespace of its own, which reviews the ConfigMaps of a second namespace.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use integration::*;
+
+pub struct Install<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'static str,
+    pub ca: Ca,
+}
+
+impl<'a> Install<'a> {
+    pub fn new(cluster: &'a Cluster, namespace: &'static str) -> Self {
+        let install = Self { cluster, namespace, ca: Ca::new(namespace).unwrap() };
+        cluster.must(&format!("create namespace {namespace}"));
+        cluster.must(&format!("create namespace {namespace}-writes"));
+        cluster.must(&format!("label namespace {namespace}-writes reviewed-by={namespace}"));
+        install.store("hook-tls", &install.ca.issue(&[&format!("hook.{namespace}.svc")]).unwrap());
+        eventually("the namespace is set up", || {
+            cluster
+                .kubectl(&format!("get -n {namespace} serviceaccount/default configmap/kube-root-ca.crt"), "")
+                .code
+                == 0
+                && cluster.kubectl(&format!("get -n {namespace}-writes configmap/kube-root-ca.crt"), "").code
+                    == 0
+        });
+        install
+    }
+
+    #[track_caller]
+    pub fn must(&self, args: &str) -> String {
+        self.cluster.must(&format!("-n {} {args}", self.namespace))
+    }
+
+    pub fn object(&self, kind: &str, name: &str, content: Value) -> Value {
+        merged(
+            json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": self.namespace}}),
+            content,
+        )
+    }
+
+    pub fn store(&self, name: &str, pair: &Pair) {
+        self.cluster.apply(self.object(
+            "Secret",
+            name,
+            json!({"stringData": {"tls.crt": pair.cert, "tls.key": pair.key}}),
+        ));
+    }
+
+    pub fn client_config(&self, path: &str) -> Value {
+        json!({"service": {"name": "hook", "namespace": self.namespace, "path": path}, "caBundle": base64(&self.ca.pem())})
+    }
+
+    /// The controller-runtime webhook as its authors would ship it, with no sidecar.
+    pub fn product(&self) -> Manifests {
+        let ready = json!({"tcpSocket": {"port": 9443}, "periodSeconds": 1});
+        Manifests::product(self.namespace)
+            .edit("ValidatingWebhookConfiguration", "/metadata", json!({"name": self.namespace}))
+            .hook(json!({"clientConfig": self.client_config("/validate"), "namespaceSelector": {"matchLabels": {"reviewed-by": self.namespace}}}))
+            .container(json!({"image": "localhost/webhook:test", "args": ["--webhook-port=9443"], "readinessProbe": ready}))
+    }
+
+    pub fn roll_out(&self, manifests: &Manifests) {
+        self.cluster.apply(manifests);
+        self.wait_for_rollout();
+    }
+
+    /// Until the old pods are gone, too.
+    pub fn wait_for_rollout(&self) {
+        let ran = self
+            .cluster
+            .kubectl(&format!("-n {} rollout status deployment/hook --timeout=150s", self.namespace), "");
+        assert_eq!(ran.code, 0, "{}", self.must("describe pods"));
+        eventually("the old pods are gone", || {
+            self.pods().iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+        });
+    }
+
+    pub fn pods(&self) -> Vec<Value> {
+        self.cluster.get(&format!("pods -n {} -l app=hook", self.namespace))["items"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    pub fn statuses(&self) -> Vec<Value> {
+        let of = |pod: &Value| {
+            let path = format!(
+                "/api/v1/namespaces/{}/pods/{}:9790/proxy/status",
+                self.namespace,
+                pod["metadata"]["name"].as_str().unwrap()
+            );
+            serde_json::from_str(&self.cluster.must(&format!("get --raw {path}"))).unwrap()
+        };
+        self.pods().iter().map(of).collect()
+    }
+
+    /// A real write, with a new name each time.
+    pub fn write(&self, name: &str) -> Ran {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = name.replace('#', &COUNT.fetch_add(1, Relaxed).to_string());
+        self.cluster.kubectl(&format!("create configmap {name} -n {}-writes", self.namespace), "")
+    }
+
+    pub fn eventually_reviews(&self) {
+        eventually("the webhook denies what it should", || {
+            self.write("forbidden --dry-run=server").stderr.contains("denied the request")
+        });
+    }
+
+    /// Two writers keep on while `change` runs. Every write must succeed and carry the webhook's warning.
+    pub fn assert_no_write_fails_during(&self, warning: &str, change: impl FnOnce()) {
+        let (is_done, deadline) =
+            (AtomicBool::new(false), std::time::Instant::now() + std::time::Duration::from_secs(200));
+        let keep_writing = || {
+            let writes =
+                (0..5000).take_while(|_| !is_done.load(Relaxed) && std::time::Instant::now() < deadline);
+            writes.map(|_| self.write("during-#")).collect::<Vec<_>>()
+        };
+        let writes: Vec<_> = std::thread::scope(|scope| {
+            let writers = [scope.spawn(keep_writing), scope.spawn(keep_writing)];
+            change();
+            is_done.store(true, Relaxed);
+            writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
+        });
+        let failed: Vec<_> =
+            writes.iter().filter(|write| write.code != 0 || !write.stderr.contains(warning)).collect();
+        println!("{}: {} writes, {} failed", self.namespace, writes.len(), failed.len());
+        assert!(failed.is_empty() && writes.len() > 5, "{failed:#?}");
+    }
+
+    pub fn restart(&self) {
+        self.must("rollout restart deployment/hook");
+        self.wait_for_rollout();
+    }
+
+    /// From another pod, posts a review to every open port of the webhook's pod, over IPv4 and IPv6.
+    /// Returns the ports that are open, each with what it answered.
+    pub fn knock(&self, path: &str) -> Vec<Value> {
+        let ips = self.pods()[0]["status"]["podIPs"].as_array().unwrap().clone();
+        assert_eq!(ips.len(), 2);
+        let container = |(index, ip): (usize, &Value)| json!({"name": format!("c{index}"), "image": "localhost/knock:test", "args": [ip["ip"], path, review("", "ConfigMap").to_string()]});
+        let containers: Vec<_> = ips.iter().enumerate().map(container).collect();
+        self.cluster.apply(self.object(
+            "Pod",
+            "impostor",
+            json!({"spec": {"restartPolicy": "Never", "containers": containers}}),
+        ));
+        self.must("wait pod/impostor --for=jsonpath={.status.phase}=Succeeded --timeout=120s");
+        let answers = (0..ips.len())
+            .map(|index| serde_json::from_str(&self.must(&format!("logs impostor -c c{index}"))).unwrap())
+            .collect();
+        self.must("delete pod impostor");
+        answers
+    }
+
+    /// The sidecar refuses on these ports, the admin port takes no review, and nothing else is open.
+    pub fn assert_impostor_is_shut_out(&self, path: &str, sidecar_ports: &[&str]) {
+        for answers in self.knock(path) {
+            assert_eq!(answers.as_object().unwrap().len(), sidecar_ports.len() + 1, "{answers:#}");
+            assert_contains(answers["9790"].as_str().unwrap(), &["405"]);
+            for port in sidecar_ports {
+                assert_contains(answers[port].as_str().unwrap(), &["401", "missing_token"]);
+            }
+        }
+    }
+
+    pub fn doctor(&self, flags: &[&str]) -> Report {
+        doctor(&[&["--kubeconfig", &self.cluster.kubeconfig(), "-n", self.namespace], flags].concat(), "")
+    }
+}

@@ -1,0 +1,7 @@
+//! Injected webhooks in real pods. `integration/pods` builds the images and the namespaces that these need.
+
+mod diagnosis;
+mod image;
+mod injection;
+mod install;
+mod node;

@@ -1,0 +1,129 @@
+//! One real node: containerd, a kubelet, a scheduler and the controllers, around the API server.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::Command,
+    sync::{LazyLock, RwLock},
+};
+
+use integration::*;
+
+pub struct Node {
+    pub cluster: Cluster,
+    /// Signs the API server's client certificate.
+    pub callers: Ca,
+    _daemons: Vec<Daemon>,
+}
+
+/// Tests share the node, each in a namespace of its own. One that changes the whole cluster takes it for writing.
+pub static NODE: LazyLock<RwLock<Node>> = LazyLock::new(|| RwLock::new(Node::start()));
+
+pub fn work(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("WORK").expect("run these tests with integration/pods")).join(path)
+}
+
+impl Node {
+    fn start() -> Self {
+        let images = fs::read_dir(work("images")).unwrap();
+        let (mut cluster, callers) = (Cluster::at(SERVICE_ADDRESS, 443), Ca::new("callers").unwrap());
+        let files = &cluster.files;
+        files.put_pair("client", &callers.issue(&["kube-apiserver"]).unwrap());
+        let mut users = json!({"hook.takeover.svc:443": {"client-certificate": files.arg("client.crt"), "client-key": files.arg("client.key")}});
+        for namespace in ["redirect", "ca-only", "rights"] {
+            let token = cluster.attested_token(
+                &format!("https://hook.{namespace}.svc:443/validate"),
+                "*",
+                &format!("validating/{namespace}"),
+            );
+            users[format!("hook.{namespace}.svc:443")] =
+                json!({"tokenFile": files.put(&format!("{namespace}.token"), token)});
+        }
+        cluster.present_credentials(users, json!({}));
+        // Without kube-proxy, the server must call webhooks at their pods' addresses.
+        cluster.start(&["--enable-aggregator-routing", "--kubelet-preferred-address-types=InternalIP"]);
+
+        let containerd = containerd(&cluster.files);
+        for image in images {
+            let mut import = Command::new("ctr");
+            run(
+                import
+                    .args(["-n", "k8s.io", "images", "import", "--snapshotter", "native"])
+                    .arg(image.unwrap().path()),
+                "",
+            )
+            .succeeds();
+        }
+        let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig());
+        let control = |program| {
+            let mut command = Command::new(program);
+            command.args([&kubeconfig, "--leader-elect=false", "--secure-port=0"]);
+            command
+        };
+        let daemons = vec![
+            containerd,
+            Daemon::start(
+                control("kube-controller-manager").args(["--root-ca-file", &cluster.files.arg("ca.crt")]),
+            ),
+            Daemon::start(&mut control("kube-scheduler")),
+            Daemon::start(Command::new("kubelet").args([
+                &kubeconfig,
+                "--node-ip=10.88.0.1",
+                "--config",
+                &kubelet_config(&cluster.files),
+            ])),
+        ];
+        eventually("the node is ready", || cluster.must("get nodes").contains(" Ready"));
+        Self { cluster, callers, _daemons: daemons }
+    }
+}
+
+fn containerd(files: &Volume) -> Daemon {
+    let ranges = json!([[{"subnet": "10.88.0.0/24"}], [{"subnet": "fd00:88::/64"}]]);
+    let ipam = json!({"type": "host-local", "ranges": ranges, "routes": [{"dst": "0.0.0.0/0"}]});
+    let network = json!({"cniVersion": "0.4.0", "name": "pods", "type": "bridge", "bridge": "cni0", "isGateway": true, "ipam": ipam});
+    fs::create_dir_all(work("cni")).unwrap();
+    fs::write(work("cni/10-pods.conf"), network.to_string()).unwrap();
+    let (root, cni) = (work("containerd"), work("cni"));
+    let config = format!(
+        r#"version = 2
+root = {root:?}
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "localhost/pause:test"
+restrict_oom_score_adj = true
+disable_hugetlb_controller = true
+disable_apparmor = true
+containerd.snapshotter = "native"
+cni = {{ bin_dir = "/usr/lib/cni", conf_dir = {cni:?} }}
+"#
+    );
+    let daemon =
+        Daemon::start(Command::new("containerd").args(["--config", &files.put("containerd.toml", config)]));
+    eventually("containerd answers", || {
+        run(Command::new("ctr").args(["--timeout", "1s", "version"]), "").code == 0
+    });
+    daemon
+}
+
+fn kubelet_config(files: &Volume) -> String {
+    let config = json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+        "cgroupDriver": "cgroupfs",
+        "cgroupsPerQOS": false,
+        "enforceNodeAllocatable": [],
+        "failSwapOn": false,
+        "makeIPTablesUtilChains": false,
+        "oomScoreAdj": 0,
+        "resolvConf": "",
+        "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
+        "imageGCHighThresholdPercent": 100,
+        // How soon a changed ConfigMap reaches a pod. The default is a minute.
+        "syncFrequency": "2s",
+        "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
+        "authorization": {"mode": "AlwaysAllow"},
+    });
+    files.put("kubelet.json", config.to_string())
+}

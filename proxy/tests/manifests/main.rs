@@ -1,0 +1,44 @@
+//! `inject`, `uninject` and `doctor -f` on the project's own fixtures.
+
+mod bypass;
+mod discovery;
+mod doctor;
+mod formats;
+mod profiles;
+mod settings;
+mod sidecar;
+
+use integration::*;
+
+pub fn product() -> Manifests {
+    Manifests::product("demo")
+}
+
+/// A webhook with no flag for its address.
+pub fn fixed() -> Manifests {
+    product().args(&["--port=9443"])
+}
+
+pub fn object(api_version: &str, kind: &str, name: &str, content: Value) -> Value {
+    merged(
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "demo"}}),
+        content,
+    )
+}
+
+pub fn policy(spec: Value) -> Value {
+    object(
+        "networking.k8s.io/v1",
+        "NetworkPolicy",
+        "own",
+        json!({"spec": merged(json!({"podSelector": {}}), spec)}),
+    )
+}
+
+pub fn https_probe(path: &str) -> Value {
+    json!({"httpGet": {"path": path, "port": "https", "scheme": "HTTPS"}})
+}
+
+pub fn conversion() -> Value {
+    widget_definition(json!({"service": {"name": "hook", "namespace": "demo", "path": "/convert"}}))
+}

@@ -1,0 +1,89 @@
+use integration::*;
+
+use crate::{conversion, fixed, product};
+
+const CLIENTS: &str = "clientCertificates: {caFile: /etc/callers/ca.crt, names: [kube-apiserver]}\n";
+
+#[test]
+fn a_patch_is_merged_and_its_routes_by_their_path() {
+    let files = Volume::default();
+    let patch = "routes:\n- {onRefusal: deny}\n- {path: /validate/, subjects: ['system:serviceaccount:a:b']}\n- {prefix: /extra}\nlimits: {maxBodySize: 8Mi}";
+    let config =
+        product().with(conversion()).inject(&["--config-patch", &files.put("patch.yaml", patch)]).config();
+    assert_eq!(config["routes"][0], json!({"path": "/convert", "type": "conversion"}));
+    let validate = &config["routes"][1];
+    assert_eq!(
+        [&validate["onRefusal"], &validate["subjects"][0], &validate["configurations"][0]],
+        ["deny", "system:serviceaccount:a:b", "validating/demo"]
+    );
+    assert_eq!(
+        (&config["routes"][2], &config["limits"]),
+        (&json!({"prefix": "/extra", "onRefusal": "deny"}), &json!({"maxBodySize": "8Mi"}))
+    );
+}
+
+#[test]
+fn a_patch_that_would_not_load_stops_it() {
+    let files = Volume::default();
+    for (patch, error) in [
+        ("clientCertificate: {}", "Did you mean `clientCertificates`?"),
+        ("routes: [{path: /validate, configurations: null}]", "an allow-list cannot be empty"),
+        ("mode: enforce", "another mode than --mode"),
+        ("listen: ':1234'", "moves the sidecar off port 9443"),
+        ("- a list", "a patch is a map"),
+        (CLIENTS, "--mount-secret NAME=/etc/callers or --mount-configmap NAME=/etc/callers"),
+    ] {
+        product().try_inject(&["--config-patch", &files.put("patch.yaml", patch)]).fails_with(&[error]);
+    }
+}
+
+#[test]
+fn flags_are_remembered_until_uninject() {
+    let files = Volume::default();
+    let flags = [
+        "--close-bypass",
+        "redirect",
+        "--config-patch",
+        &files.put("patch.yaml", CLIENTS),
+        "--mount-secret",
+        "callers=/etc/callers",
+    ];
+    let first = fixed().inject(&flags);
+    assert_eq!(first.pod_spec()["volumes"][4]["secret"]["secretName"], "callers");
+    assert_eq!(first.sidecar()["volumeMounts"][3]["mountPath"], "/etc/callers");
+    assert_eq!(
+        first.inject(&["--mode", "enforce"]),
+        fixed().inject(&[&flags[..], &["--mode", "enforce"]].concat())
+    );
+    let notes = first.try_inject(&["--mode", "enforce"]).stderr;
+    assert!(
+        notes.contains("keeps the flags of the earlier injection") && !notes.contains("tokens alone"),
+        "{notes}"
+    );
+}
+
+#[test]
+fn the_sidecars_container_can_be_patched() {
+    let files = Volume::default();
+    let patch = files.put(
+        "patch.yaml",
+        "resources: {limits: {memory: 256Mi}}\nenv: [{name: HTTPS_PROXY, value: 'http://egress:3128'}]",
+    );
+    let injected = product().inject(&["--sidecar-patch", &patch]);
+    let sidecar = injected.sidecar();
+    assert_eq!(
+        [&sidecar["env"][0]["name"], &sidecar["env"][1]["name"], &sidecar["resources"]["limits"]["memory"]],
+        ["POD_IPS", "HTTPS_PROXY", "256Mi"]
+    );
+    assert!(sidecar["resources"]["requests"].is_object());
+}
+
+#[test]
+fn a_component_never_replaces_a_users_kustomization() {
+    let files = Volume::default();
+    files.put("kustomization.yaml", "resources: [mine.yaml]\n");
+    product().try_inject(&["--kustomize", &files.arg("")]).fails_with(&["has a kustomization of its own"]);
+    for _ in 0..2 {
+        product().try_inject(&["--kustomize", &files.arg("sidecar")]).succeeds();
+    }
+}

@@ -1,0 +1,121 @@
+use integration::*;
+
+use crate::{policy, product};
+
+#[test]
+fn it_adds_a_config_map_and_a_native_sidecar_and_nothing_else() {
+    let injected = product().inject(&[]);
+    let kinds: Vec<_> = injected.0.iter().map(|object| &object["kind"]).collect();
+    assert_eq!(kinds, ["ConfigMap", "Deployment", "Service", "ValidatingWebhookConfiguration"]);
+    let sidecar = injected.sidecar();
+    assert_eq!(
+        [
+            &sidecar["restartPolicy"],
+            &sidecar["startupProbe"]["httpGet"]["path"],
+            &sidecar["readinessProbe"]["httpGet"]["path"]
+        ],
+        ["Always", "/livez", "/readyz"]
+    );
+    assert_eq!(sidecar["lifecycle"]["preStop"]["exec"]["command"], json!(["/webhook-auth-proxy", "drain"]));
+    assert!(
+        sidecar["resources"]["requests"]["memory"].is_string()
+            && sidecar["securityContext"]["runAsUser"].is_null()
+    );
+    assert!(injected.pod_spec()["volumes"][2]["projected"]["sources"][0]["serviceAccountToken"].is_object());
+    assert!(!injected.to_string().contains("subPath"));
+
+    let plain = product().pod(json!({"securityContext": {"runAsUser": 0}})).inject(&["--plain-container"]);
+    assert_eq!(
+        (&plain.pod_spec()["containers"][1], plain.sidecar().get("restartPolicy")),
+        (plain.sidecar(), None)
+    );
+    assert_eq!(plain.sidecar()["securityContext"]["runAsUser"], 65532);
+}
+
+#[test]
+fn the_webhook_outlives_the_sidecars_delay() {
+    let injected = product().pod(json!({"terminationGracePeriodSeconds": 10})).inject(&[]);
+    assert_eq!(injected.pod_spec()["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"], 7);
+    assert_eq!(injected.pod_spec()["terminationGracePeriodSeconds"], 17);
+    let own = json!({"preStop": {"exec": {"command": ["/wait"]}}});
+    assert_eq!(
+        product().container(json!({"lifecycle": own})).inject(&[]).pod_spec()["containers"][0]["lifecycle"],
+        own
+    );
+}
+
+#[test]
+fn it_picks_free_ports() {
+    let crowded = product().container(json!({"args": ["--listen=:9443", "--metrics=:9790"], "livenessProbe": {"tcpSocket": {"port": 9791}}}));
+    assert_eq!(crowded.inject(&[]).config()["admin"]["listen"], ":9792");
+}
+
+#[test]
+fn a_pod_that_carries_other_traffic_gets_no_readiness_probe() {
+    let has_probe = |name| {
+        let ports = json!({"ports": [{"name": "hook", "port": 443, "targetPort": "https"}, {"name": name, "port": 80}]});
+        product().edit("Service", "/spec", ports).inject(&[]).sidecar()["readinessProbe"].is_object()
+    };
+    assert_eq!([has_probe("web"), has_probe("metrics")], [false, true]);
+}
+
+#[test]
+fn each_change_and_each_risk_is_one_line() {
+    let calm = product().try_inject(&[]).stderr;
+    assert!(
+        calm.lines().count() >= 4
+            && calm.lines().all(|line| line.starts_with("change: Deployment demo/hook: ")),
+        "{calm}"
+    );
+    let risky = product()
+        .hook(json!({"failurePolicy": "Ignore"}))
+        .pod(json!({"hostNetwork": true}))
+        .with(policy(json!({"policyTypes": ["Egress"]})));
+    let notes = risky.try_inject(&["--mode", "enforce"]).stderr;
+    let risks: Vec<_> = notes.lines().filter(|line| line.starts_with("risk: ")).collect();
+    assert_eq!(risks.len(), 4, "{notes}");
+    assert_contains(
+        &risks.join("\n"),
+        &["fails open", "hostNetwork", "enforce with tokens alone", "limits egress"],
+    );
+}
+
+#[test]
+fn injecting_again_updates_it_and_a_new_mode_restarts_no_pod() {
+    let first = product().inject(&[]);
+    assert_eq!(
+        first.inject(&["--image", "proxy:2", "--mode", "enforce"]),
+        product().inject(&["--image", "proxy:2", "--mode", "enforce"])
+    );
+    let enforcing = first.inject(&["--mode", "enforce"]);
+    assert_eq!(
+        (enforcing.get("Deployment"), &enforcing.config()["mode"]),
+        (first.get("Deployment"), &json!("enforce"))
+    );
+}
+
+#[test]
+fn uninject_keeps_edits_that_were_made_since() {
+    let edit = |manifests: Manifests| {
+        let mut volumes = manifests.pod_spec()["volumes"].as_array().unwrap().clone();
+        volumes.insert(0, json!({"name": "later", "emptyDir": {}}));
+        let args = json!(["--later", manifests.pod_spec()["containers"][0]["args"][0]]);
+        let edited = manifests
+            .pod(json!({"volumes": volumes, "terminationGracePeriodSeconds": 99}))
+            .container(json!({"args": args}));
+        edited.edit("Deployment", "/metadata", json!({"annotations": {"later": "yes"}}))
+    };
+    assert_eq!(edit(product().inject(&[])).uninject(), edit(product()));
+}
+
+/// `fixtures/` holds what released versions wrote. Those files never change.
+#[test]
+fn what_a_release_injected_can_still_be_updated_and_undone() {
+    let stored = Manifests::parse(&read("proxy/tests/fixtures/injected-v1.yaml"));
+    assert_eq!(stored.uninject(), Manifests::parse(&read("proxy/tests/fixtures/product.yaml")));
+    let config = stored.inject(&["--mode", "enforce"]).config();
+    assert_eq!(
+        [&config["upstream"]["guardedBy"], &config["clientCertificates"]["names"][0]],
+        ["network-policy", "kube-apiserver"]
+    );
+}
