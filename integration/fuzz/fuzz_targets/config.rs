@@ -7,7 +7,10 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     match Config::parse(file, "/etc".as_ref()) {
         Err(error) => assert!(!error.to_string().is_empty()),
         Ok(config) => {
-            let lists = config.routes.iter().flat_map(|route| [&route.subjects, &route.configurations, &route.issuers]);
+            let lists = config
+                .routes
+                .iter()
+                .flat_map(|route| [&route.subjects, &route.configurations, &route.issuers]);
             assert!(!config.routes.is_empty() && lists.flatten().all(|list| !list.is_empty()));
         }
     }
