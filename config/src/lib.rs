@@ -17,7 +17,7 @@ use std::path::Path;
 pub use error::Error;
 pub use model::*;
 pub use path::{Audience, BadPath, decode_path};
-pub use scalar::Listen;
+pub use scalar::{Listen, parse_duration};
 pub use text::decode_text;
 
 /// The only `apiVersion` so far.

@@ -5,7 +5,11 @@ use std::{fmt, net::IpAddr, path::PathBuf, time::Duration};
 use http::HeaderName;
 use url::Url;
 
-use crate::{Audience, Listen, path::without_final_slash, scalar::keyword};
+use crate::{
+    Audience, Listen, decode_path,
+    path::{bare_segments, without_final_slash},
+    scalar::keyword,
+};
 
 keyword!(Mode { Enforce = "enforce", Observe = "observe" });
 keyword!(Binding { Validating = "validating", Mutating = "mutating" });
@@ -45,15 +49,22 @@ pub struct Config {
 impl Config {
     /// The route for a decoded path: exact paths first, then the longest prefix.
     ///
-    /// A probe may share its path with another route; `is_read` (GET or HEAD) then picks the probe.
+    /// A probe may share its path with another route; `is_read` (GET or HEAD) then decides between them.
     pub fn route_for(&self, path: &str, is_read: bool) -> Option<(usize, &Route)> {
-        self.routes.iter().enumerate().filter(|(_, route)| route.matches(path)).max_by_key(|(_, route)| {
-            (
-                !route.is_prefix,
-                route.is_prefix.then_some(route.path.len()),
-                is_read == (route.kind == RouteType::Probe),
-            )
-        })
+        let matching = self.routes.iter().enumerate().filter(|(_, route)| route.matches(path));
+        matching.max_by_key(|(_, route)| (is_read == (route.kind == RouteType::Probe), route.closeness()))
+    }
+
+    /// The route for a POST to a path as it is on the wire.
+    pub fn route_for_review(&self, raw_path: &str) -> Option<&Route> {
+        Some(self.route_for(&decode_path(raw_path).ok()?, false)?.1)
+    }
+
+    /// A closer route than `chosen`, to which a webhook might take the path: Express ignores letter case, and
+    /// Java servers drop `;parameters`.
+    pub fn lookalike_of(&self, path: &str, chosen: &Route) -> Option<&Route> {
+        let mut closer = self.routes.iter().filter(|route| route.closeness() > chosen.closeness());
+        closer.find(|route| route.kind == RouteType::Admission && route.resembles(path))
     }
 }
 
@@ -82,6 +93,16 @@ impl Route {
             Some(rest) => rest.is_empty() || (self.is_prefix && rest.starts_with('/')),
             None => false,
         }
+    }
+
+    fn resembles(&self, path: &str) -> bool {
+        let mut given = bare_segments(path);
+        bare_segments(&self.path).all(|own| given.next().is_some_and(|one| one.eq_ignore_ascii_case(own)))
+            && (self.is_prefix || given.next().is_none())
+    }
+
+    fn closeness(&self) -> usize {
+        if self.is_prefix { self.path.len() } else { usize::MAX }
     }
 }
 

@@ -34,17 +34,22 @@ pub fn decode_path(raw: &str) -> Result<Cow<'_, str>, BadPath> {
     }
     let path =
         percent_encoding::percent_decode_str(raw).decode_utf8().or(Err(BadPath::ForbiddenCharacter))?;
-    // Node reads a backslash as a slash, and Java servers drop `;parameters` from a segment.
+    // Node reads a backslash as a slash.
     if path.contains(|c: char| c == '\\' || c.is_control()) {
         return Err(BadPath::ForbiddenCharacter);
     }
     if path.contains("//") {
         return Err(BadPath::EmptySegment);
     }
-    if path.split('/').any(|segment| matches!(segment.split(';').next(), Some("." | ".."))) {
+    if bare_segments(&path).any(|segment| segment == "." || segment == "..") {
         return Err(BadPath::DotSegment);
     }
     Ok(path)
+}
+
+/// Java servers drop `;parameters` from a segment.
+pub(crate) fn bare_segments(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter_map(|segment| segment.split(';').next()).filter(|segment| !segment.is_empty())
 }
 
 pub(crate) fn without_final_slash(path: &str) -> &str {

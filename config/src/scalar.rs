@@ -209,14 +209,22 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-        // humantime reads a capital M as months, which nobody means here.
-        match humantime::parse_duration(&text.to_ascii_lowercase()) {
-            Ok(duration) if duration <= YEAR => Ok(Self(duration)),
-            _ => {
-                Err(format!("{text:?} is not a duration of up to a year. Give it a unit: 30s, 1m30s or 24h"))
-            }
-        }
+        parse_duration(text).map(Self)
+    }
+}
+
+/// Reads a duration of up to a year, such as `1m30s`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    // humantime can panic near 2^64 seconds, which a text this short, with numbers this short, cannot reach.
+    let is_short = text.len() <= 32
+        && text
+            .split(char::is_alphabetic)
+            .all(|number| number.bytes().filter(u8::is_ascii_digit).count() <= 10);
+    // It also reads a capital M as months, which nobody means here.
+    match is_short.then(|| humantime::parse_duration(&text.to_ascii_lowercase())) {
+        Some(Ok(duration)) if duration <= YEAR => Ok(duration),
+        _ => Err(format!("{text:?} is not a duration of up to a year. Give it a unit: 30s, 1m30s or 24h")),
     }
 }
 

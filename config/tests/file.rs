@@ -36,6 +36,15 @@ fn the_defaults_are_the_documented_ones() {
     );
     assert_eq!((config.issuers, config.admin_listen), (vec![Issuer::Cluster], vec![Listen::Any(9790)]));
     assert_eq!(config.warnings, [""; 0]);
+    assert_eq!(parse(with("shutdown: {timeout: 4s}")).unwrap().shutdown_delay, Duration::from_secs(2));
+}
+
+#[test]
+fn a_probe_takes_only_the_reads_of_a_path_that_it_shares() {
+    for other in ["{path: /}", "{prefix: /}"] {
+        let config = parse(with(&format!("routes: [{other}, {{path: /, type: probe}}]"))).unwrap();
+        assert_eq!([false, true].map(|is_read| config.route_for("/", is_read).unwrap().0), [0, 1]);
+    }
 }
 
 #[test]
@@ -126,7 +135,9 @@ fn each_error_states_the_rule_or_the_fix() {
         ("limits: {maxBufferedSize: 1Mi}", "must hold one whole review"),
         ("limits: {maxKeyAge: 30}", "Give it a unit"),
         ("limits: {bodyTimeout: 0s}", "must be longer than 0"),
-        ("shutdown: {delay: 1m}", "raise the timeout"),
+        ("limits: {maxKeyAge: 18446744073709551615s1000ms}", "of up to a year"),
+        ("limits: {maxKeyAge: 1844674407 3709551615s1000ms}", "of up to a year"),
+        ("shutdown: {delay: 30s}", "raise the timeout"),
     ];
     for (lines, expected) in errors {
         let error = parse(with(lines)).expect_err(lines);

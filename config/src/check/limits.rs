@@ -44,11 +44,11 @@ impl Checker<'_> {
     /// The delay and the timeout.
     pub(super) fn shutdown(&mut self, file: file::Shutdown) -> (Duration, Duration) {
         let timeout = self.positive("shutdown.timeout", file.timeout, 30);
-        let delay = file.delay.map_or(Duration::from_secs(5).min(timeout), |span| span.0);
-        if delay > timeout {
+        let delay = file.delay.map_or(Duration::from_secs(5).min(timeout / 2), |span| span.0);
+        if delay >= timeout {
             self.error(
                 "shutdown.delay",
-                "the delay is part of shutdown.timeout. Lower it, or raise the timeout",
+                "the delay is part of shutdown.timeout, and calls need the rest to finish. Lower it, or raise the timeout",
             );
         }
         (delay, timeout)

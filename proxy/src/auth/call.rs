@@ -21,7 +21,10 @@ impl<'a> Call<'a> {
         let decoded = decode_path(raw).map_err(|why| format!("a path that {why}"));
         let path = trail.parse(decoded, Reason::BadPath, "an unambiguous path")?;
         let found = config.route_for(&path, is_read(&head.method));
-        let (route_index, _) = trail.find(found, Reason::NoRoute, || (any_of(&config.routes), raw))?;
+        let (route_index, route) = trail.find(found, Reason::NoRoute, || (any_of(&config.routes), raw))?;
+        if let Some(other) = config.lookalike_of(&path, route) {
+            return Err(Refusal::new(Reason::BadPath, other, format!("{raw}, which only resembles it")));
+        }
         Ok(Self { config, head, path, route_index })
     }
 

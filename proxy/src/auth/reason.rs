@@ -39,7 +39,7 @@ macro_rules! reasons {
 
 reasons! {
     BadPath "bad_path" BAD_REQUEST "path",
-        rule: "a path must not have //, an encoded slash, a backslash or a dot segment",
+        rule: "a path must not have //, an encoded slash, a backslash or a dot segment, nor mimic another route",
         fix: "Correct the path in the hook's clientConfig.";
     NoRoute "no_route" NOT_FOUND "route",
         rule: "only paths that have a route are served",

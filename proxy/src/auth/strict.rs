@@ -10,8 +10,9 @@ use serde::{
     de::{self, DeserializeSeed, IgnoredAny, MapAccess, Visitor},
 };
 
-/// Bounds the memory for finding repeats. No Kubernetes type comes near it.
+/// These bound the memory that no budget counts. No Kubernetes type comes near them.
 const MAX_UNKNOWN_KEYS: usize = 1024;
+const MAX_COPIED_TEXT: usize = 4 << 10;
 
 /// One level of a document. It is filled in place, so what was read survives a later error.
 pub trait Level<'de> {
@@ -58,8 +59,33 @@ pub fn skip<'de, A: MapAccess<'de>>(map: &mut A) -> Result<(), A::Error> {
     map.next_value().map(|IgnoredAny| ())
 }
 
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+/// Borrowed from the body, unless it has escapes.
+struct Text<'a>(Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Text<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(Text(Cow::Borrowed("")))
+    }
+}
+
+impl<'de> Visitor<'de> for Text<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Self, E> {
+        Ok(Self(text.into()))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        if text.len() > MAX_COPIED_TEXT {
+            return Err(E::custom("a name of over 4 KiB with escapes"));
+        }
+        Ok(Self(text.to_owned().into()))
+    }
+}
 
 struct Strict<'a, L>(&'a mut L);
 
@@ -80,6 +106,11 @@ impl<'de, L: Level<'de>> Visitor<'de> for Strict<'_, L> {
 
     fn visit_unit<E: de::Error>(self) -> Result<bool, E> {
         Ok(false)
+    }
+
+    /// serde's own error would copy the text.
+    fn visit_str<E: de::Error>(self, _: &str) -> Result<bool, E> {
+        Err(E::invalid_type(de::Unexpected::Other("text"), &self))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<bool, A::Error> {

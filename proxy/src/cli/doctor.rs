@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(short, long)]
     namespace: Option<String>,
     /// How far back traffic counts
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = webhook_auth_proxy_config::parse_duration)]
     since: Duration,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,

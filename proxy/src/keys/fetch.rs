@@ -51,6 +51,10 @@ impl Origin {
         self.issuer == Issuer::Cluster
     }
 
+    pub(super) fn has_issuer_of(&self, other: &Self) -> bool {
+        (self.is_cluster(), self.name()) == (other.is_cluster(), other.name())
+    }
+
     /// A file is cheap to read, so it is followed more closely than `configured`.
     pub(super) fn refresh_interval(&self, configured: Duration) -> Duration {
         match self.issuer {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub use cluster::{ApiServer, eks_issuer};
 pub use fetch::Origin;
-pub use source::{Refresh, Source};
+pub use source::{COOLDOWN, Refresh, Source};
 use webhook_auth_proxy_config::{Config, Issuer, KeyLocation, Limits};
 
 use crate::auth::KeySet;
@@ -39,7 +39,12 @@ impl Keyring {
                 running.set_interval(interval);
                 Arc::clone(running)
             }
-            None => Arc::new(Source::start(origin, interval)),
+            None => {
+                // A mistyped URL must not take an issuer's keys away.
+                let before = self.0.iter().find(|source| source.origin().has_issuer_of(&origin));
+                let keys = before.map_or_else(|| Arc::new(origin.without_keys()), |source| source.keys());
+                Arc::new(Source::start(origin, keys, interval))
+            }
         };
         Self(origins.into_iter().map(source).collect())
     }

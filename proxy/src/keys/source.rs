@@ -12,9 +12,9 @@ use tokio::{
 use super::Origin;
 use crate::{auth::KeySet, telemetry::metric};
 
-/// After a demanded fetch that found nothing new. It bounds both the load that invented key ids put on
-/// the issuer, and how long they can delay a real new key.
-const COOLDOWN: Duration = Duration::from_secs(3);
+/// After a demanded fetch, unless it was a lone one that found new keys. It bounds both the load that invented
+/// key ids put on the issuer, and how long they can delay a real new key.
+pub const COOLDOWN: Duration = Duration::from_secs(3);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(3);
 
@@ -44,6 +44,8 @@ pub struct Refresh {
     finished_before: u64,
     /// It began earlier, so it may miss a key that was published just now.
     pub was_running: bool,
+    /// It begins when the cooldown ends.
+    pub is_put_off: bool,
 }
 
 impl Refresh {
@@ -53,7 +55,7 @@ impl Refresh {
 }
 
 impl Source {
-    pub(super) fn start(origin: Origin, interval: Duration) -> Self {
+    pub(super) fn start(origin: Origin, keys: Arc<KeySet>, interval: Duration) -> Self {
         let state = State {
             interval,
             is_wanted: false,
@@ -62,8 +64,7 @@ impl Source {
             quiet_until: Instant::now(),
             error: None,
         };
-        let keys = ArcSwap::from_pointee(origin.without_keys());
-        let shared = Arc::new(Shared { origin, keys, state: watch::Sender::new(state) });
+        let shared = Arc::new(Shared { origin, keys: ArcSwap::new(keys), state: watch::Sender::new(state) });
         let task = tokio::spawn(Arc::clone(&shared).keep_fresh()).abort_handle();
         Self { shared, task }
     }
@@ -89,16 +90,17 @@ impl Source {
         });
     }
 
-    /// All callers share one fetch. `None` means that it is not worth waiting for.
+    /// All callers share one fetch. `None` means that fetches are failing, so it is not worth waiting for.
     pub(super) fn refresh(&self) -> Option<Refresh> {
         let mut refresh = None;
         let receiver = self.shared.state.subscribe();
         self.shared.state.send_if_modified(|state| {
-            if state.error.is_none() && Instant::now() >= state.quiet_until {
+            if state.error.is_none() {
                 refresh = Some(Refresh {
                     state: receiver,
                     finished_before: state.finished,
                     was_running: state.is_fetching,
+                    is_put_off: Instant::now() < state.quiet_until,
                 });
             }
             !state.is_fetching && !std::mem::replace(&mut state.is_wanted, true)
@@ -117,7 +119,7 @@ impl Shared {
     async fn keep_fresh(self: Arc<Self>) {
         let mut changes = self.state.subscribe();
         let mut retry = FIRST_RETRY;
-        let mut was_demanded = false;
+        let (mut was_demanded, mut last_demand) = (false, None::<Instant>);
         loop {
             let result = self.fetch().await;
             let pause = match result {
@@ -125,8 +127,12 @@ impl Shared {
                 Err(_) => retry,
             };
             retry = if result.is_ok() { FIRST_RETRY } else { LAST_RETRY.min(retry * 2) };
-            let quiet_until =
-                Instant::now() + if was_demanded && result != Ok(true) { COOLDOWN } else { Duration::ZERO };
+            let mut quiet_until = Instant::now();
+            if was_demanded {
+                // Halfway through a rotation, API servers differ, and every fetch may find a change.
+                let is_lone = last_demand.replace(quiet_until).is_none_or(|last| last.elapsed() > COOLDOWN);
+                quiet_until += if is_lone && result == Ok(true) { Duration::ZERO } else { COOLDOWN };
+            }
             self.state.send_modify(|state| {
                 (state.is_fetching, state.quiet_until, state.error) = (false, quiet_until, result.err());
                 state.finished += 1;

@@ -25,12 +25,15 @@ pub struct RequestBody {
     taken: Bytes,
     overflow: Bytes,
     rest: Option<Incoming>,
+    /// The caller hung up or garbled its framing, so there is no request to judge or to forward.
+    pub is_cut_short: bool,
 }
 
 pub struct Allowance<'a> {
     pub max_size: usize,
     pub budget: &'a Budget,
     pub waits_for_budget: bool,
+    pub is_anonymous: bool,
     pub body_timeout: Duration,
     pub deadline: Instant,
 }
@@ -66,7 +69,10 @@ impl RequestBody {
             let next_size =
                 [TINY, SMALL].into_iter().find(|&size| size as u64 >= needed).unwrap_or(usize::MAX);
             let capacity = declared.map_or(next_size.min(allowance.max_size), |length| length as usize);
-            buffer.give_up_reservation();
+            // What an anonymous caller has sent must stay counted while it waits.
+            if !allowance.is_anonymous {
+                buffer.give_up_reservation();
+            }
             let mut larger = allowance.reserve(capacity).await?;
             larger.push(buffer.as_ref());
             larger.push(&std::mem::take(&mut self.overflow));
@@ -101,7 +107,10 @@ impl RequestBody {
         let Some(rest) = self.rest.as_mut().filter(|rest| !rest.is_end_stream()) else { return Ok(None) };
         match rest.frame().await {
             Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
-            Some(Err(error)) => Err(Refusal::new(Reason::MalformedReview, "a whole body", error)),
+            Some(Err(error)) => {
+                self.is_cut_short = true;
+                Err(Refusal::new(Reason::MalformedReview, "a whole body", error))
+            }
             None => {
                 self.rest = None;
                 Ok(None)
@@ -162,7 +171,7 @@ impl Body for RequestBody {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
-        let Self { taken, overflow, rest } = self.get_mut();
+        let Self { taken, overflow, rest, .. } = self.get_mut();
         if let Some(held) = [taken, overflow].into_iter().find(|held| !held.is_empty()) {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(held)))));
         }

@@ -4,10 +4,13 @@ use std::{
     fs::File,
     io::{BufRead, BufReader},
     net::{IpAddr, SocketAddr},
+    time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
 use webhook_auth_proxy_config::{Upstream, UpstreamAddress};
+
+use crate::lock::Lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,7 +40,7 @@ impl Bypass {
             return exposed;
         }
         let webhook: Vec<_> =
-            listening().filter(|socket| socket.port() == port && !own.contains(socket)).collect();
+            listening().into_iter().filter(|socket| socket.port() == port && !own.contains(socket)).collect();
         match webhook.iter().find(|socket| !socket.ip().to_canonical().is_loopback()) {
             Some(_) => exposed,
             None if webhook.is_empty() => Self::Unknown,
@@ -46,8 +49,16 @@ impl Bypass {
     }
 }
 
+/// A read takes the kernel milliseconds, and anyone can ask for `/status`, so it is reused for a second.
+fn listening() -> Vec<SocketAddr> {
+    static LATEST: Lock<Option<(Instant, Vec<SocketAddr>)>> = Lock::new(None);
+    let mut latest = LATEST.lock();
+    latest.take_if(|(read_at, _)| read_at.elapsed() > Duration::from_secs(1));
+    latest.get_or_insert_with(|| (Instant::now(), read_tables().collect())).1.clone()
+}
+
 /// The kernel lists listeners first, so the rest of each table is not read.
-fn listening() -> impl Iterator<Item = SocketAddr> {
+fn read_tables() -> impl Iterator<Item = SocketAddr> {
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter_map(|path| File::open(path).ok());
     tables.flat_map(|table| BufReader::new(table).lines().skip(1).map_while(|row| listener(&row.ok()?)))
 }

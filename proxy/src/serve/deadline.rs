@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use http::Uri;
+use webhook_auth_proxy_config::parse_duration;
 
 /// The API server's longest timeout, and the one that it uses for conversions.
 const DEFAULT: Duration = Duration::from_secs(30);
@@ -10,7 +11,7 @@ const LONGEST: Duration = Duration::from_secs(60);
 /// How long the caller says it will wait, from `?timeout=10s`.
 pub fn callers_timeout(uri: &Uri) -> Duration {
     let value = uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
-    let stated = value.and_then(|value| humantime::parse_duration(value).ok());
+    let stated = value.and_then(|value| parse_duration(value).ok());
     stated.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT).min(LONGEST)
 }
 
@@ -23,11 +24,10 @@ mod tests {
         let seconds = |uri: &str| callers_timeout(&uri.parse().unwrap()).as_secs_f32();
         assert_eq!(seconds("/?a=b&timeout=10s"), 10.0);
         assert_eq!(seconds("/?timeout=500ms"), 0.5);
-        assert_eq!(seconds("/?timeout=9999h"), 60.0);
-        for unusable in
-            ["/", "/?timeout=", "/?timeout=0s", "/?timeout=-1s", "/?timeout=99999999999999999999s"]
-        {
-            assert_eq!(seconds(unusable), 30.0, "{unusable}");
+        assert_eq!(seconds("/?timeout=999h"), 60.0);
+        assert_eq!(seconds("/"), 30.0);
+        for unusable in ["", "0s", "-1s", "18446744073709551615s1000ms", "584542046090y19767615s1000ms"] {
+            assert_eq!(seconds(&format!("/?timeout={unusable}")), 30.0, "{unusable}");
         }
     }
 }

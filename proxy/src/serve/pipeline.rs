@@ -8,36 +8,47 @@ use std::{
 use bytes::Bytes;
 use http::{Request, request::Parts};
 use hyper::body::{Body, Incoming};
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
 use webhook_auth_proxy_config::{Mode, RouteType};
 
 use super::{
     Process,
     answer::{self, Answer},
     body::{Allowance, RequestBody},
-    budget::{Budget, SMALL},
+    budget::SMALL,
     connection::Peer,
     deadline::callers_timeout,
     record::Record,
     reload::Snapshot,
+    seats::Standing,
     upstream,
 };
-use crate::auth::{Call, Caller, Keys, Proof, Reason, Refusal, Trail};
+use crate::{
+    auth::{Call, Caller, Keys, Proof, Reason, Refusal, Trail},
+    keys::COOLDOWN,
+};
 
-/// The longest that a call waits for a key that its issuer may just have published.
+/// How long a call waits on a fetch, for a key that its issuer may just have published.
 const KEY_WAIT: Duration = Duration::from_secs(2);
 
 pub async fn handle(process: &Process, peer: &Peer, request: Request<Incoming>) -> Answer {
-    let snapshot = process.snapshot.load_full();
+    let (snapshot, _busy) = (process.snapshot.load_full(), peer.seat.busy());
     let (head, body) = request.into_parts();
     let mut body = RequestBody::arriving(body);
     let mut record = Record::begin(&snapshot, &head, peer.seat.peer);
     let deadline = record.started + callers_timeout(&head.uri);
     let judge = Judge { snapshot: &snapshot, peer, deadline };
 
-    let proof = judge.request(&head, &mut body, &mut record).await.or_else(|refusal| {
+    let verdict = judge.request(&head, &mut body, &mut record).await;
+    if body.is_cut_short {
+        return answer::error(Reason::MalformedReview, false);
+    }
+    let proof = verdict.or_else(|refusal| {
         let Some(unverified) = Proof::unverified(&snapshot.config) else { return Err(refusal) };
-        peer.seat.promote(snapshot.config.limits.max_connections);
+        peer.seat.promote(Standing::Observed, snapshot.config.limits.max_connections);
         record.would_refuse(refusal);
         Ok(unverified)
     });
@@ -79,7 +90,7 @@ impl<'a> Judge<'a> {
         body: &mut RequestBody,
         record: &mut Record<'a>,
     ) -> Result<Proof, Refusal> {
-        let Snapshot { config, admission_budget, conversion_budget, .. } = self.snapshot;
+        let config = &self.snapshot.config;
         let call = Call::new(config, head, &mut record.trail)?;
         record.routed(&call);
         let trail = &mut record.trail;
@@ -87,8 +98,7 @@ impl<'a> Judge<'a> {
             RouteType::Probe => call.probe(!body.is_end_stream(), trail),
             RouteType::Conversion => {
                 let conversion = call.conversion(trail)?;
-                let bytes =
-                    body.read(&self.allowance(config.limits.max_conversion_size, conversion_budget)).await?;
+                let bytes = body.read(&self.allowance(RouteType::Conversion)).await?;
                 skim(bytes, trail, move |bytes, trail| conversion.admit(bytes, trail)).await
             }
             RouteType::Admission => {
@@ -99,7 +109,7 @@ impl<'a> Judge<'a> {
                     result => result,
                 }?;
                 self.take_seat()?;
-                let bytes = body.read(&self.allowance(config.limits.max_body_size, admission_budget)).await?;
+                let bytes = body.read(&self.allowance(RouteType::Admission)).await?;
                 let config = Arc::clone(config);
                 skim(bytes, trail, move |bytes, trail| caller.admit(bytes, &config, trail)).await
             }
@@ -112,7 +122,8 @@ impl<'a> Judge<'a> {
         call.authenticate(&keys, || self.peer.certificate.verdict(client_trust.as_ref()), trail)
     }
 
-    /// `observe` starts the fetch but never waits for it.
+    /// `observe` starts the fetch but never waits for it. Only a connection that has shown a credential before
+    /// also waits out a cooldown, so that invented keys are refused at once and cannot fail the API server's calls.
     async fn retry_with_fresh_keys(
         &self,
         call: &Call<'_>,
@@ -120,10 +131,12 @@ impl<'a> Judge<'a> {
         trail: &mut Trail,
     ) -> Result<Caller, Refusal> {
         let issuer = trail.claimed_issuer.clone().unwrap_or_default();
-        let until = self.deadline.min(Instant::now() + KEY_WAIT);
+        let is_known = self.peer.seat.standing() == Standing::Known;
+        let until = self.deadline.min(Instant::now() + if is_known { COOLDOWN + KEY_WAIT } else { KEY_WAIT });
         let mut verdict = Err(first);
         loop {
-            let refreshes = self.snapshot.keyring.refresh(&issuer);
+            let mut refreshes = self.snapshot.keyring.refresh(&issuer);
+            refreshes.retain(|refresh| is_known || !refresh.is_put_off);
             let may_miss_the_key = refreshes.iter().any(|refresh| refresh.was_running);
             if !self.is_enforcing() || refreshes.is_empty() {
                 return verdict;
@@ -143,19 +156,21 @@ impl<'a> Judge<'a> {
 
     fn take_seat(&self) -> Result<(), Refusal> {
         let limit = self.snapshot.config.limits.max_connections;
-        if self.peer.seat.promote(limit) || !self.is_enforcing() {
+        if self.peer.seat.promote(Standing::Known, limit) || !self.is_enforcing() {
             return Ok(());
         }
         Err(Refusal::new(Reason::Overloaded, format!("at most {limit} connections"), "one more"))
     }
 
-    fn allowance(&self, max_size: usize, budget: &'a Budget) -> Allowance<'a> {
-        let body_timeout = self.snapshot.config.limits.body_timeout;
+    fn allowance(&self, kind: RouteType) -> Allowance<'a> {
+        let Snapshot { config, admission_budget, conversion_budget, .. } = self.snapshot;
+        let (limits, is_anonymous) = (&config.limits, kind == RouteType::Conversion);
         Allowance {
-            max_size,
-            budget,
+            max_size: if is_anonymous { limits.max_conversion_size } else { limits.max_body_size },
+            budget: if is_anonymous { conversion_budget } else { admission_budget },
             waits_for_budget: self.is_enforcing(),
-            body_timeout,
+            is_anonymous,
+            body_timeout: limits.body_timeout,
             deadline: self.deadline,
         }
     }
@@ -178,9 +193,11 @@ async fn skim(
     if bytes.len() <= SMALL {
         return check(bytes, trail);
     }
-    let mut lent = std::mem::take(trail);
-    let done = tokio::task::spawn_blocking(move || (check(bytes, &mut lent), lent)).await;
+    static THREADS: Semaphore = Semaphore::const_new(4);
+    let (thread, mut lent) = (THREADS.acquire().await, std::mem::take(trail));
+    let done = tokio::task::spawn_blocking(move || (check(bytes, &mut lent), lent, thread)).await;
     let verdict;
-    (verdict, *trail) = done.map_err(|error| Refusal::new(Reason::Overloaded, "a finished check", error))?;
+    (verdict, *trail, _) =
+        done.map_err(|error| Refusal::new(Reason::Overloaded, "a finished check", error))?;
     verdict
 }

@@ -11,8 +11,7 @@ pub fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
     let cores = available_parallelism().map_or(1, usize::from);
     let threads = threads.map_or_else(|| cpu_limit().unwrap_or(1).clamp(1, cores), usize::from);
     let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-    // The blocking threads skim large bodies and resolve names.
-    builder.worker_threads(threads).max_blocking_threads(threads + 3).enable_all().build()
+    builder.worker_threads(threads).enable_all().build()
 }
 
 fn cpu_limit() -> Option<usize> {

@@ -1,4 +1,5 @@
 use std::{
+    panic::PanicHookInfo,
     sync::OnceLock,
     time::{Duration, Instant},
 };
@@ -20,6 +21,19 @@ pub fn init(format: LogFormat, level: LogLevel) {
     };
     if Registry::default().with(filter).with(lines).try_init().is_ok() {
         let _ = FILTER.set(handle);
+        std::panic::set_hook(Box::new(log_panic));
+    }
+}
+
+/// Only the place: a library's message may quote a token, and a caller may be able to repeat it at will.
+fn log_panic(panic: &PanicHookInfo<'_>) {
+    static THROTTLE: Throttle = Throttle::new();
+    if let Some(suppressed) = THROTTLE.allow(Instant::now()) {
+        tracing::error!(
+            at = panic.location().map(ToString::to_string),
+            suppressed,
+            "a panic; please report it"
+        );
     }
 }
 

@@ -178,6 +178,28 @@ fn a_flood_of_invented_keys_neither_loads_the_issuer_nor_locks_out_a_new_key() {
 }
 
 #[test]
+fn a_pooled_connection_waits_out_the_cooldown_for_a_new_key() {
+    let (stage, next) = (Stage::default(), new_key());
+    let proxy = stage.start(json!({}));
+    let mut pooled = proxy.connect();
+    assert_eq!(pooled.send(&stage.call()).verdict(), "ok");
+    stage.assert_refused(&proxy, &stage.call_signed_by(&new_key()), "unknown_key");
+    stage.issuer.publish(&[&stage.key, &next]);
+    assert_eq!(pooled.send(&stage.call_signed_by(&next)).verdict(), "ok");
+}
+
+#[test]
+fn an_issuer_whose_keys_differ_on_every_fetch_is_spared_too() {
+    let stage = Stage::default();
+    let (proxy, start) = (stage.start(json!({})), std::time::Instant::now());
+    for _ in 0..40 {
+        stage.issuer.publish(&[&stage.key, &new_key()]);
+        stage.assert_refused(&proxy, &stage.call_signed_by(&new_key()), "unknown_key");
+    }
+    assert!(jwks_fetches(&stage.issuer) as u64 <= 4 + start.elapsed().as_secs());
+}
+
+#[test]
 fn a_failed_or_empty_fetch_never_replaces_good_keys() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"limits": {"keyRefreshInterval": "100ms"}}));

@@ -2,7 +2,7 @@ use std::{io::Read, net::TcpStream};
 
 use integration::*;
 
-use crate::table::conversion;
+use crate::{table::conversion, upstream::slow};
 
 fn small_budget() -> Value {
     json!({"limits": {"maxBodySize": "1Mi", "maxBufferedSize": "1Mi", "maxConversionSize": "1Mi", "bodyTimeout": "1m"}})
@@ -131,4 +131,38 @@ fn one_authenticated_connection_too_many_is_told_to_retry() {
     stage.assert_refused(&proxy, &stage.call(), "overloaded");
     drop(first);
     eventually("the seat is free", || proxy.verdict(&stage.call()) == "ok");
+}
+
+#[test]
+fn a_conversion_in_flight_outlasts_a_flood_from_its_own_address() {
+    let stage = Stage::default();
+    let (_webhook, settings) = slow(2.0);
+    let proxy = stage.start(merged(settings, json!({"limits": {"maxConnections": 8}})));
+    let mut converting = proxy.connect();
+    converting.write(&Call::post("/convert", conversion(json!([]))).bytes()).unwrap();
+    eventually("it is forwarded", || proxy.status()["routes"][1]["accepted"] == 1);
+    let _silent: Vec<_> = (0..40).map(|_| TcpStream::connect(proxy.address()).unwrap()).collect();
+    assert_eq!(converting.answer().unwrap().status, 200);
+}
+
+#[test]
+fn a_conversion_of_unknown_length_stays_counted_while_it_waits() {
+    let stage = Stage::default();
+    let proxy = stage.start(small_budget());
+    let batch = |size| Call::post("/convert", conversion(json!(["x".repeat(size)])));
+    let _holder = hold_the_budget(&proxy, &batch(1_000_000));
+    let mut waiter = proxy.connect();
+    waiter.write(&batch(280_000).chunked().bytes()).unwrap();
+    pause(1.0);
+    eventually("both are counted", || proxy.metric("buffered_bytes", &[]) > 1_250_000.0);
+}
+
+#[test]
+fn a_long_name_with_escapes_is_refused_rather_than_copied() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({}));
+    let with_key =
+        |key: String| stage.call().body(merged(review("apps", "Deployment"), json!({key: 1})).to_string());
+    assert_eq!(proxy.verdict(&with_key("\n".repeat(4000))), "ok");
+    stage.assert_refused(&proxy, &with_key("\n".repeat(5000)), "malformed_review");
 }

@@ -74,3 +74,26 @@ fn editing_the_mode_takes_effect_on_open_connections() {
     stage.configure(json!({"mode": "observe"}));
     within(5, "it observes", || connection.send(&stage.anonymous()).verdict() == "ok");
 }
+
+#[test]
+fn connections_from_the_time_of_observing_keep_no_credential_out() {
+    let stage = Stage::default();
+    let settings = |mode| json!({"mode": mode, "limits": {"maxConnections": 2}});
+    let proxy = stage.start(settings("observe"));
+    let mut squatters = [proxy.connect(), proxy.connect()];
+    assert!(squatters.iter_mut().all(|squatter| squatter.send(&stage.anonymous()).verdict() == "ok"));
+    stage.configure(settings("enforce"));
+    within(5, "it enforces", || squatters[0].send(&stage.anonymous()).verdict() == "missing_token");
+    assert_eq!(proxy.verdict(&stage.call()), "ok");
+}
+
+#[test]
+fn a_caller_that_hangs_up_in_its_body_is_no_reason_not_to_enforce() {
+    let stage = Stage::default();
+    let proxy = observing(&stage, json!({}));
+    let bytes = stage.call().bytes();
+    proxy.connect().write(&bytes[..bytes.len() - 100]).unwrap();
+    eventually("it is counted", || proxy.metric("requests_total", &[r#"outcome="abandoned""#]) == 1.0);
+    assert_eq!(proxy.status()["routes"][0]["lastWouldRefuse"], Value::Null);
+    assert!(stage.webhook.take_requests().is_empty());
+}

@@ -72,9 +72,24 @@ fn key_files_and_issuer_cas_reload() {
 
     stage.files.put("issuer.crt", Ca::new("wrong").unwrap().pem());
     stage.configure(json!({"issuers": [{"issuer": stage.issuer.url, "caFile": "issuer.crt"}]}));
-    within(5, "the wrong CA fails", || proxy.verdict(&old) == "keys_unavailable");
+    within(5, "the wrong CA fails", || proxy.status()["keys"][0]["error"].is_string());
+    assert_eq!(proxy.verdict(&stage.call_signed_by(&next)), "ok", "the issuer's last keys stay");
     stage.files.put("issuer.crt", stage.ca.pem());
     within(5, "the right CA works", || proxy.verdict(&old) == "ok");
+    assert_eq!(proxy.verdict(&stage.call_signed_by(&next)), "unknown_key");
+}
+
+#[test]
+fn a_file_that_is_broken_already_does_not_hold_up_an_edit_beside_it() {
+    let stage = Stage::default();
+    let settings =
+        |mode, name| json!({"mode": mode, "clientCertificates": {"caFile": "clients.crt", "names": [name]}});
+    stage.files.put("clients.crt", stage.ca.pem());
+    let proxy = stage.start(settings("observe", "old"));
+    stage.files.put("clients.crt", "broken");
+    within(5, "the failure shows", || is_failing(&proxy, "client_ca"));
+    stage.configure(settings("enforce", "new"));
+    within(5, "it enforces", || proxy.verdict(&stage.anonymous()) == "missing_token");
 }
 
 #[test]

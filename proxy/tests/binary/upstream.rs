@@ -106,9 +106,7 @@ fn a_call_that_was_never_sent_may_be_repeated() {
 #[test]
 fn a_call_that_was_sent_is_never_replayed() {
     let stage = Stage::default();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let proxy =
-        stage.start(json!({"upstream": {"url": format!("http://{}", listener.local_addr().unwrap())}}));
+    let (proxy, listener) = before_a_bare_socket(&stage);
     let mut caller = proxy.connect();
     caller.write(&stage.call().bytes()).unwrap();
     let (mut webhook, mut request) = (listener.accept().unwrap().0, [0; 8192]);
@@ -153,4 +151,36 @@ fn a_caller_that_hangs_up_is_counted_once() {
         proxy.metric("requests_total", &[r#"outcome="abandoned""#]) == 1.0
     });
     assert_eq!(proxy.metric("requests_total", &[]), 1.0);
+}
+
+/// A proxy, and its webhook's socket, which does nothing by itself.
+fn before_a_bare_socket(stage: &Stage) -> (Proxy, TcpListener) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    (
+        stage.start(json!({"upstream": {"url": format!("http://{}", listener.local_addr().unwrap())}})),
+        listener,
+    )
+}
+
+#[test]
+fn a_review_that_the_webhook_never_reads_gives_its_memory_back() {
+    let stage = Stage::default();
+    let (proxy, _listener) = before_a_bare_socket(&stage);
+    let large = stage.call().target("/validate?timeout=3s").body(review_of_size(20_000_000));
+    assert_eq!(proxy.verdict(&large), "upstream_timeout");
+    eventually("the budget is free", || proxy.metric("buffered_bytes", &[]) == 0.0);
+}
+
+#[test]
+fn a_caller_that_never_reads_cannot_hold_the_webhook() {
+    let stage = Stage::default();
+    let (proxy, listener) = before_a_bare_socket(&stage);
+    let mut caller = proxy.connect();
+    caller.write(&Call::new("GET", "/healthz?timeout=1s").bytes()).unwrap();
+    let mut webhook = listener.accept().unwrap().0;
+    assert!(webhook.read(&mut [0; 8192]).unwrap() > 0);
+    webhook.set_write_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    let error = write!(webhook, "HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(64 << 20)).unwrap_err();
+    assert_ne!(error.kind(), std::io::ErrorKind::WouldBlock);
+    assert!(caller.answer().is_err(), "half an answer must not look whole");
 }

@@ -73,12 +73,14 @@ impl<R: Recipe> Mounted<R> {
 
     /// Whether changing to `recipe` would lose nothing.
     pub fn can_switch_to(&self, recipe: Option<&R>) -> Result<(), String> {
-        let has_never_loaded = self.value.is_none() && self.problem.is_some();
-        match recipe {
-            Some(recipe) if !has_never_loaded && self.tried.as_ref().is_none_or(|(old, _)| old != recipe) => {
-                recipe.load_now().map(drop)
-            }
-            _ => Ok(()),
+        let Some(new) = recipe else { return Ok(()) };
+        let is_no_worse = |old: &R| {
+            old == new || (self.problem.is_some() && (self.value.is_none() || old.files() == new.files()))
+        };
+        if self.tried.as_ref().is_some_and(|(old, _)| is_no_worse(old)) {
+            Ok(())
+        } else {
+            new.load_now().map(drop)
         }
     }
 

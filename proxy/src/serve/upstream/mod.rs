@@ -1,5 +1,6 @@
 //! The call to the webhook.
 
+mod connection;
 mod pool;
 mod tls;
 
@@ -70,7 +71,8 @@ pub async fn send(
                 None => (Box::pin(upstream.connect()).await?, false),
             };
             was_sent = true;
-            match connection.try_send_request(request).await {
+            connection.set_deadline(Some(deadline));
+            match connection.sender.try_send_request(request).await {
                 Ok(response) => return Ok(response.map(|body| upstream.relay(body, connection))),
                 // A POST is never replayed. hyper hands a request back only if it has written none of it.
                 Err(mut error) => {

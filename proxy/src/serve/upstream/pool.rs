@@ -8,26 +8,17 @@ use std::{
 };
 
 use bytes::Bytes;
-use hyper::{
-    body::{Body, Frame, Incoming, SizeHint},
-    client::conn::http1::{self, SendRequest},
-};
-use hyper_util::rt::TokioIo;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
 use rustls::pki_types::ServerName;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpStream, UnixStream},
-};
+use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 use webhook_auth_proxy_config::{self as config, UpstreamAddress};
 
-use super::tls;
-use crate::{files::causes, lock::Lock, serve::body::RequestBody};
+use super::{connection::Connection, tls};
+use crate::lock::Lock;
 
 /// Node closes an idle connection after 5 s. Closing first means that no call races that close.
 const MAX_IDLE: Duration = Duration::from_secs(3);
-
-type Connection = SendRequest<RequestBody>;
 
 pub struct Upstream {
     address: UpstreamAddress,
@@ -49,13 +40,15 @@ impl Upstream {
 
     pub(super) fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle.lock();
-        let newest = idle.iter().rposition(|(connection, _)| connection.is_ready())?;
+        let newest = idle.iter().rposition(|(connection, _)| connection.sender.is_ready())?;
         let (connection, since) = idle.remove(newest);
         (since.elapsed() < MAX_IDLE).then_some(connection)
     }
 
     pub fn close_idle(&self) {
-        self.idle.lock().retain(|(connection, since)| !connection.is_closed() && since.elapsed() < MAX_IDLE);
+        self.idle
+            .lock()
+            .retain(|(connection, since)| !connection.sender.is_closed() && since.elapsed() < MAX_IDLE);
     }
 
     pub(super) async fn connect(&self) -> Result<Connection, String> {
@@ -63,7 +56,8 @@ impl Upstream {
             UpstreamAddress::Tcp { host, port } => (host.as_str(), *port),
             UpstreamAddress::Unix(path) => {
                 let stream = UnixStream::connect(path).await;
-                return speak_http(stream.map_err(|error| format!("{}: {error}", path.display()))?).await;
+                return Connection::over(stream.map_err(|error| format!("{}: {error}", path.display()))?)
+                    .await;
             }
         };
         let describe = |error| format!("{host} port {port}: {error}");
@@ -71,24 +65,15 @@ impl Upstream {
         stream.set_nodelay(true).map_err(describe)?;
         match &self.tls {
             Some((connector, name)) => {
-                speak_http(connector.connect(name.clone(), stream).await.map_err(describe)?).await
+                Connection::over(connector.connect(name.clone(), stream).await.map_err(describe)?).await
             }
-            None => speak_http(stream).await,
+            None => Connection::over(stream).await,
         }
     }
 
     pub(super) fn relay(self: &Arc<Self>, body: Incoming, connection: Connection) -> Relayed {
         Relayed { body, has_ended: false, connection: Some(connection), upstream: Arc::clone(self) }
     }
-}
-
-async fn speak_http(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-) -> Result<Connection, String> {
-    let (connection, driver) =
-        http1::handshake(TokioIo::new(stream)).await.map_err(|error| causes(&error))?;
-    tokio::spawn(driver);
-    Ok(connection)
 }
 
 /// The webhook's answer as it streams through. Its connection goes back to the pool if it was read to the end.
@@ -124,8 +109,9 @@ impl Body for Relayed {
 impl Drop for Relayed {
     fn drop(&mut self) {
         if let Some(connection) =
-            self.connection.take().filter(|connection| self.is_end_stream() && !connection.is_closed())
+            self.connection.take().filter(|connection| self.is_end_stream() && !connection.sender.is_closed())
         {
+            connection.set_deadline(None);
             self.upstream.idle.lock().push((connection, Instant::now()));
         }
     }
