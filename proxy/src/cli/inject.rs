@@ -56,7 +56,7 @@ pub struct Args {
     /// The image for redirect [default: the sidecar's, with -redirect after the tag]
     #[arg(long, value_name = "IMAGE", help_heading = "When it asks")]
     redirect_image: Option<String>,
-    /// The argument or NAME=VALUE variable that moves the webhook to loopback. {port} stands for its port
+    /// The argument or NAME=VALUE variable that moves the webhook to loopback. {port} stands for its port. `none` says that there is none
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "When it asks")]
     bind_arg: Option<String>,
     /// The Secret with the webhook's certificate

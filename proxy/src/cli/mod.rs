@@ -67,7 +67,10 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "webhook-auth-proxy", &mut script);
-            print(String::from_utf8_lossy(&script)).map(|()| true)
+            // For bash, clap_complete 4.6 spells a name with hyphens in two ways, and then no flag completes.
+            let script = String::from_utf8_lossy(&script);
+            print(script.replace("webhook__subcmd__auth__subcmd__proxy", "webhook__auth__proxy"))
+                .map(|()| true)
         }
     };
     match outcome.inspect_err(|error| note(format_args!("error: {error}"))) {

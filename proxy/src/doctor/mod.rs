@@ -27,10 +27,8 @@ pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {
     let is_in_scope = |namespace: Option<&str>| {
         facts.namespace.as_deref().is_none_or(|only| namespace.is_none_or(|own| own == only))
     };
-    let workloads: Vec<_> = Pod::all(&objects, &WORKLOAD_KINDS)
-        .into_iter()
-        .filter(|pod| is_in_scope(pod.owner.namespace()))
-        .collect();
+    let workloads: Vec<_> =
+        Pod::templates(&objects).into_iter().filter(|pod| is_in_scope(pod.owner.namespace())).collect();
     let sidecars: Vec<_> = workloads.iter().filter_map(|pod| Sidecar::find(*pod, facts)).collect();
     let mut hooks = Hook::all(&objects);
     hooks.retain(|hook| {
@@ -77,11 +75,8 @@ pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {
     }
 
     let profiles = Profile::built_in()?;
-    let registers_itself = |pod: &&Pod<'_>| {
-        pod.containers().any(|container| {
-            profiles.iter().any(|profile| profile.registers_itself() && profile.matches(container))
-        })
-    };
+    let registers_itself =
+        |pod: &&Pod<'_>| WORKLOAD_KINDS.contains(&pod.owner.kind()) && Profile::any_registers(&profiles, pod);
     let is_listed =
         |pod: &&Pod<'_>| report.webhooks.iter().any(|row| row.workloads.contains(&pod.owner.title()));
     for pod in workloads.iter().filter(registers_itself).filter(|pod| !is_listed(pod)).collect::<Vec<_>>() {

@@ -7,7 +7,7 @@ use webhook_auth_proxy_config::{Mode, RouteType};
 use super::{
     Facts,
     report::{Enforcement, RefusedCaller, Verdict},
-    rules::{probes_without_route, route_for, why_refused},
+    rules::{probes_without_route, why_refused},
     sidecar::Sidecar,
 };
 use crate::manifest::{Hook, Object};
@@ -80,7 +80,9 @@ fn doubts(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], facts: &Facts, start: Syst
     let is_in_use = |name: &str| {
         !facts.sees_all_hooks()
             || hooks.is_empty()
-            || hooks.iter().any(|hook| route_for(hook, config).is_some_and(|route| route.to_string() == name))
+            || hooks.iter().any(|hook| {
+                config.route_for_review(&hook.path).is_some_and(|route| route.to_string() == name)
+            })
     };
     let admission =
         config.routes.iter().filter(|route| route.kind == RouteType::Admission).map(ToString::to_string);

@@ -1,6 +1,7 @@
 //! Fixes that depend on the token at hand.
 
 use serde_json::{Value, json};
+use webhook_auth_proxy_config::{Binding, Route};
 
 use crate::auth::{Reason, clip};
 
@@ -16,8 +17,8 @@ const DRAFT_NAMES: [(&str, &str); 5] = [
     ("mutatingWebhookConfiguration", "mutatingwebhookconfiguration"),
 ];
 
-pub fn about_token(claims: &Value, reason: Reason) -> Option<String> {
-    if !matches!(reason, Reason::NotAttested | Reason::WrongBinding) {
+pub fn about_token(claims: &Value, route: &Route, reason: Reason) -> Option<String> {
+    if !matches!(reason, Reason::WrongAudience | Reason::NotAttested | Reason::WrongBinding) {
         return None;
     }
     let kubernetes = &claims["kubernetes.io"];
@@ -30,16 +31,27 @@ pub fn about_token(claims: &Value, reason: Reason) -> Option<String> {
             "This token uses the draft claim names of KEP-6060. Kubernetes shipped others:{renames}"
         ));
     }
-    (reason == Reason::NotAttested).then(|| how_to_attest(claims))
+    let audience = claims["aud"][0].as_str().or(claims["aud"].as_str()).unwrap_or("AUDIENCE");
+    match reason {
+        Reason::NotAttested => Some(how_to_attest(claims, route, &clip(audience))),
+        Reason::WrongAudience if kubernetes["attestations"].is_null() => Some(format!(
+            "This is an ordinary token, which no audience would let in.\n{}",
+            how_to_attest(claims, route, "AUDIENCE")
+        )),
+        _ => None,
+    }
 }
 
-fn how_to_attest(claims: &Value) -> String {
+fn how_to_attest(claims: &Value, route: &Route, audience: &str) -> String {
     let is_name = |text: &&str| text.chars().all(|c| c.is_ascii_alphanumeric() || ".-:".contains(c));
     let account =
         claims["sub"].as_str().filter(is_name).and_then(|sub| sub.strip_prefix("system:serviceaccount:"));
     let (namespace, name) =
         account.and_then(|account| account.split_once(':')).unwrap_or(("NAMESPACE", "NAME"));
-    let audience = clip(claims["aud"][0].as_str().or(claims["aud"].as_str()).unwrap_or("AUDIENCE"));
+    let allowed = route.configurations.iter().flatten().find_map(|allowed| allowed.split_once('/'));
+    let (binding, configuration) =
+        allowed.unwrap_or((route.binding.map_or("", Binding::as_str), "CONFIGURATION"));
+    let kind = if binding == Binding::Mutating.as_str() { "Mutating" } else { "Validating" };
     let request = json!({
         "apiVersion": "authentication.k8s.io/v1",
         "kind": "TokenRequest",
@@ -48,8 +60,8 @@ fn how_to_attest(claims: &Value) -> String {
             "expirationSeconds": 600,
             "boundObjectRef": {
                 "apiVersion": "admissionregistration.k8s.io/v1",
-                "kind": "ValidatingWebhookConfiguration",
-                "name": "CONFIGURATION",
+                "kind": format!("{kind}WebhookConfiguration"),
+                "name": configuration,
             },
             "attestations": {"admissionReviewAPIGroups": ["GROUP"]},
         },

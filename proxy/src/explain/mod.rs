@@ -5,7 +5,7 @@ mod advice;
 use std::{fmt, sync::Arc, time::SystemTime};
 
 use http::{HeaderValue, Method, Request, header::AUTHORIZATION, request::Parts};
-use webhook_auth_proxy_config::{Config, Mode, RouteType, decode_path};
+use webhook_auth_proxy_config::{Config, Mode, RouteType};
 
 use crate::{
     auth::{Call, Certificate, Jwks, KeySet, Keys, Reason, Refusal, Trail, clip, unverified_claims},
@@ -54,7 +54,11 @@ pub async fn explain(config: &Config, question: Question<'_>) -> Result<Explanat
             None
         }
         Err(refusal) => {
-            notes.extend(advice::about_token(&claims, refusal.reason));
+            notes.extend(
+                config
+                    .route_for_review(head.uri.path())
+                    .and_then(|route| advice::about_token(&claims, route, refusal.reason)),
+            );
             if config.mode == Mode::Observe {
                 notes.push("The mode is observe, so for now the call is forwarded as unverified.".into());
             }
@@ -100,8 +104,8 @@ fn judge(
 fn head(config: &Config, question: &Question<'_>) -> Result<Parts, String> {
     let (mut head, ()) = Request::new(()).into_parts();
     head.uri = question.path.parse().map_err(|error| format!("--path: {error}. Write it like /validate"))?;
-    let route = decode_path(head.uri.path()).ok().and_then(|path| config.route_for(&path, false));
-    let is_probe = route.is_some_and(|(_, route)| route.kind == RouteType::Probe);
+    let is_probe =
+        config.route_for_review(head.uri.path()).is_some_and(|route| route.kind == RouteType::Probe);
     head.method = question.method.clone().unwrap_or(if is_probe { Method::GET } else { Method::POST });
     if let Some(token) = &question.token {
         let value = HeaderValue::try_from(format!("Bearer {token}"));

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use serde_json::Value;
 
 use super::target::Target;
-use crate::manifest::{find as find_object, mounted_file, mounted_secrets};
+use crate::manifest::{Flag, find as find_object, mounted_file, mounted_secrets};
 
 const STANDARD_KEYS: (&str, &str) = ("tls.crt", "tls.key");
 
@@ -115,10 +115,35 @@ fn only_mounted_secret(target: &Target<'_>, keys: Option<(&str, &str)>) -> Resul
         .filter_map(|flag| in_secret(&flag.value))
         .filter(|key| !key.is_empty() && key != "ca.crt")
         .collect();
-    if keys.is_none() && !used.is_empty() && !used.contains(STANDARD_KEYS.0) {
+    let is_elsewhere = |flag: &&Flag<'_>| {
+        names_own_certificate(flag)
+            && !mounts.iter().any(|(_, directory)| Path::new(&flag.value).starts_with(directory))
+    };
+    if let Some(Flag { value, .. }) =
+        target.command_line.flags.iter().find(is_elsewhere).filter(|_| used.is_empty())
+    {
         return Err(format!(
-            "it reads {used:?} from Secret {secret} at {directory}, not tls.crt and tls.key. Add --tls-keys CERT,KEY"
+            "its certificate {value} is not from Secret {secret}. Name one that the caBundle trusts with --tls-secret"
         ));
     }
-    Ok(mounted(secret, keys.unwrap_or(STANDARD_KEYS)))
+    // The volume's `items` may give other keys the standard names.
+    let key_of = |file| in_secret(&format!("{directory}/{file}"));
+    match (keys, key_of(STANDARD_KEYS.0).zip(key_of(STANDARD_KEYS.1))) {
+        (Some(keys), _) => Ok(mounted(secret, keys)),
+        (None, Some((cert, key))) if used.is_empty() || used.contains(&cert) => {
+            Ok(mounted(secret, (&cert, &key)))
+        }
+        _ if used.contains(STANDARD_KEYS.0) => Ok(mounted(secret, STANDARD_KEYS)),
+        _ => Err(format!(
+            "it reads {used:?} from Secret {secret} at {directory}, not tls.crt and tls.key. Add --tls-keys CERT,KEY"
+        )),
+    }
+}
+
+fn names_own_certificate(flag: &Flag<'_>) -> bool {
+    let words = flag.words();
+    let has_any = |wanted: &[&str]| words.split(' ').any(|word| wanted.contains(&word));
+    flag.value.starts_with('/')
+        && has_any(&["cert", "certs", "certificate", "crt"])
+        && !has_any(&["ca", "client", "metrics", "ssl"])
 }

@@ -52,7 +52,7 @@ pub fn generate(
     let text = to_yaml(&file);
     let config = Config::parse(text.as_bytes(), Path::new(CONFIG_DIRECTORY));
     let config = config
-        .map_err(|error| format!("its configuration, with any --config-patch, is not valid\n{error}"))?;
+        .map_err(|error| format!("the generated configuration, with any --config-patch merged in, is not valid. In a patch, null removes a key\n{error}"))?;
     if config.mode != mode {
         return Err("--config-patch sets another mode than --mode. Remove `mode` from it".into());
     }
@@ -111,7 +111,7 @@ fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, String> {
     Ok(route)
 }
 
-/// Routes are merged by their `path` or `prefix`. An entry with neither is for every admission route.
+/// Origins add up. Routes are merged by their `path` or `prefix`, and an entry with neither is for every admission route.
 fn apply(file: &mut Value, patch: &Value) -> Result<(), String> {
     let mut patch = patch.as_object().ok_or("--config-patch takes a map of configuration keys")?.clone();
     let entries = match patch.shift_remove("routes").unwrap_or_default() {
@@ -119,6 +119,10 @@ fn apply(file: &mut Value, patch: &Value) -> Result<(), String> {
         Value::Array(entries) if entries.iter().all(Value::is_object) => entries,
         _ => return Err("`routes` in --config-patch takes a list of routes".into()),
     };
+    if let Some(Value::Array(origins)) = patch.get_mut("origins") {
+        origins.retain(|origin| !file["origins"].items().contains(origin));
+        origins.splice(..0, file["origins"].items().iter().cloned());
+    }
     merge(file, &patch.into());
     let Some(routes) = file.get_mut("routes").and_then(Value::as_array_mut) else { return Ok(()) };
     let address = |route: &Value| {

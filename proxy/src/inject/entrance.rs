@@ -3,19 +3,18 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use webhook_auth_proxy_config::{Config, Guard};
+use webhook_auth_proxy_config::{Config, Guard, Listen};
 
 use super::{
     CloseBypass, Injection, Notes,
     bind::{self, Rebind},
     edit::{at, container, pod_spec, push},
-    profile::split_image,
+    redirect,
     sidecar::generated,
     target::Target,
 };
-use crate::manifest::{CommandLine, Object, admits_port, find, policies_for};
+use crate::manifest::{CommandLine, Object, Pod, admits_port, find, policies_for};
 
-pub const REDIRECT_CONTAINER: &str = "webhook-auth-proxy-redirect";
 const FIRST_PORT: u16 = 9790;
 /// Beside 443, the only port that a private GKE control plane can reach.
 const GKE_PORT: u16 = 10250;
@@ -40,7 +39,7 @@ impl Entrance {
             (None, Some(choice)) => Way::Fixed(permitted(choice, target, objects)?),
             (None, None) => {
                 return Err("no flag is known that moves its webhook to loopback, so other pods could call around the sidecar. \
-                    If it has one, name it: --bind-arg=--host=127.0.0.1. If not, choose: --close-bypass redirect, network-policy or none"
+                    Choose: --close-bypass redirect, network-policy or none. Or, if it has such a flag, name it: --bind-arg=--FLAG=127.0.0.1"
                     .into());
             }
         };
@@ -90,23 +89,32 @@ impl Entrance {
                 "--config-patch moves the sidecar off port {to}, where calls arrive. Remove `listen` from it"
             ));
         }
+        if matches!(config.admin_listen[..], [Listen::Address(first), ..] if first.ip().is_loopback()) {
+            return Err(
+                "the kubelet cannot probe an admin.listen on loopback. Remove it from --config-patch".into(),
+            );
+        }
         match &self.way {
             Way::Takeover(rebind) => {
-                let written = rebind.apply(container(&mut injection.workload, target.container_index)?)?;
-                notes.change(format_args!("the webhook moves to loopback with {written}, and the sidecar takes port {from} on the pod's addresses"));
+                rebind.apply(container(&mut injection.workload, target.container_index)?)?;
+                notes.change(format_args!("the webhook moves to loopback with {rebind}, and the sidecar takes port {from} on the pod's addresses"));
+                if target.settings.close_bypass.is_some() {
+                    notes.change("--close-bypass is not needed here; --bind-arg none would make it apply");
+                }
+                rebind.risk(target).into_iter().for_each(|risk| notes.risk(risk));
                 allow_low_port(target, &mut injection.workload, notes)?;
             }
             Way::Fixed(CloseBypass::Redirect) => {
-                let image = redirect_image(target, image)?;
+                let image = redirect::image(target, image)?;
                 notes.change(format_args!("an init container with NET_ADMIN, from {image}, redirects port {from} to the sidecar's {to} and drops direct input"));
                 push(
                     pod_spec(&mut injection.workload)?,
                     &["initContainers"],
-                    redirect_container(&image, from, to),
+                    redirect::container(&image, from, to),
                 )?;
             }
             Way::Fixed(CloseBypass::NetworkPolicy) => {
-                self.repoint_services(target, injection, notes)?;
+                self.repoint_services(target, objects, injection, notes)?;
                 let (policy, ports) = self.network_policy(target, objects, config)?;
                 notes.change(format_args!(
                     "adds {}, which opens the TCP ports {ports:?} to all and leaves {from} closed",
@@ -116,8 +124,14 @@ impl Entrance {
                 injection.generated.push(policy);
             }
             Way::Fixed(CloseBypass::None) => {
-                self.repoint_services(target, injection, notes)?;
+                self.repoint_services(target, objects, injection, notes)?;
                 notes.risk(format_args!("any pod can still call the webhook on port {from} and forge the identity headers, so this protects nothing"));
+                let policies = policies_for(objects, &target.pod, "Ingress");
+                if let [first, ..] = policies[..]
+                    && !policies.iter().any(|policy| admits_port(policy, &target.pod, to))
+                {
+                    notes.risk(format_args!("{} does not admit the sidecar's port {to}", first.title()));
+                }
             }
         }
         Ok(())
@@ -126,9 +140,21 @@ impl Entrance {
     fn repoint_services(
         &self,
         target: &Target<'_>,
+        objects: &[&Value],
         injection: &mut Injection,
         notes: &mut Notes,
     ) -> Result<(), String> {
+        // A port's name keeps out the pods that lack it, and a number does not.
+        for (service, entry) in target.service_ports() {
+            let is_kept_out = |pod: &&Pod<'_>| pod.is_behind(service) && pod.target_of(entry).is_none();
+            if let Some(other) = Pod::templates(objects).iter().find(is_kept_out) {
+                return Err(format!(
+                    "{} also selects {}, which would get calls once it leads to the sidecar's port. Narrow its selector, or use --close-bypass redirect",
+                    service.title(),
+                    other.owner.title()
+                ));
+            }
+        }
         for service in &mut injection.services {
             let title = service.title();
             let entries =
@@ -246,49 +272,4 @@ fn allow_low_port(target: &Target<'_>, workload: &mut Value, notes: &mut Notes) 
         &["securityContext", "sysctls"],
         json!({"name": SYSCTL, "value": target.port.to_string()}),
     )
-}
-
-fn redirect_image(target: &Target<'_>, image: &str) -> Result<String, String> {
-    match (&target.settings.redirect_image, split_image(image)) {
-        (Some(given), _) => Ok(given.clone()),
-        (None, _) if image.contains('@') => {
-            Err("the redirect image cannot be derived from a digest. Name it with --redirect-image".into())
-        }
-        (None, (repository, tag)) => Ok(format!("{repository}:{}-redirect", tag.unwrap_or("latest"))),
-    }
-}
-
-/// The `inet` family covers IPv4 and IPv6. Adding and deleting first makes a second run harmless.
-fn redirect_container(image: &str, from: u16, to: u16) -> Value {
-    let rules = format!(
-        "add table inet webhook_auth_proxy
-delete table inet webhook_auth_proxy
-table inet webhook_auth_proxy {{
-  chain to_sidecar {{
-    type nat hook prerouting priority -110;
-    tcp dport {from} redirect to :{to}
-  }}
-  chain around_sidecar {{
-    type filter hook input priority 0;
-    iif lo ip daddr 127.0.0.0/8 accept
-    iif lo ip6 daddr ::1 accept
-    tcp dport {from} drop
-  }}
-}}
-"
-    );
-    json!({
-        "name": REDIRECT_CONTAINER,
-        "image": image,
-        "command": ["/usr/sbin/nft", rules],
-        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
-        "securityContext": {
-            "runAsNonRoot": false,
-            "runAsUser": 0,
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"], "add": ["NET_ADMIN"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    })
 }

@@ -10,6 +10,7 @@ mod entrance;
 mod kustomize;
 mod options;
 mod profile;
+mod redirect;
 mod risks;
 mod sidecar;
 mod target;
@@ -23,10 +24,10 @@ use self::{
     undo::{Record, Restored},
 };
 pub use self::{
-    entrance::REDIRECT_CONTAINER,
     kustomize::{COMPONENT_MARK, Component},
     options::{CloseBypass, Mount, Options, Settings},
     profile::Profile,
+    redirect::REDIRECT_CONTAINER,
     sidecar::CONTAINER,
 };
 use crate::manifest::{Changes, Object, Stream};
@@ -65,14 +66,20 @@ impl Notes {
 pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, String> {
     let stream = Stream::parse(input)?;
     let restored = Restored::new(&stream.objects())?;
-    let Output { result: injections, notes } = plan(&restored, options)?;
+    let Output { result: injections, mut notes } = plan(&restored, options)?;
     let mut changes = Changes::new();
     for Injection { workload, services, generated, settings } in injections {
         for service in services {
             restored.replace(service, None, &mut changes)?;
         }
         // Generated objects keep their place, or else go before the workload that needs them.
-        changes.extend(restored.generated_for(&workload).map(|position| (position, Vec::new())));
+        for (position, earlier) in restored.generated_for(&workload) {
+            changes.insert(position, Vec::new());
+            if !generated.iter().any(|object| object.kind() == earlier.kind()) {
+                notes
+                    .push(format!("risk: {}: left out, and must be deleted from a cluster", earlier.title()));
+            }
+        }
         let position = restored.replace(workload, Some(settings), &mut changes)?;
         for object in generated.into_iter().rev() {
             changes
@@ -105,7 +112,12 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
     let earlier =
         |workload: &Value| restored.record(workload).and_then(|record: &Record| record.settings.as_ref());
     let mut output = Output { result: Vec::new(), notes: Vec::new() };
-    for target in target::discover(&objects, options, earlier, &mut output.notes)? {
+    let targets = target::discover(&objects, options, earlier, &mut output.notes)?;
+    risks::refuse_ambiguous(&targets, options)?;
+    output
+        .notes
+        .extend(risks::left_open(&targets, &objects, |workload| restored.record(workload).is_some())?);
+    for target in targets {
         let mut notes = Notes { subject: target.pod.owner.title(), lines: Vec::new() };
         if target.settings != options.settings {
             notes.change("keeps the flags of the earlier injection that are not given again; `uninject` first to drop them");
@@ -123,7 +135,7 @@ fn inject_one(
     options: &Options,
     notes: &mut Notes,
 ) -> Result<Injection, String> {
-    risks::refuse_unsupported(target)?;
+    risks::refuse_unsupported(target, objects)?;
     let mut injection = Injection {
         workload: target.pod.owner.clone(),
         services: target.services.iter().copied().cloned().collect(),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use webhook_auth_proxy_config::{API_VERSION, decode_text};
 
-use crate::manifest::{CommandLine, Object};
+use crate::manifest::{CommandLine, Object, Pod};
 
 /// The first that matches wins, so the general one comes last.
 const BUILT_IN: [&str; 10] = [
@@ -123,8 +123,10 @@ impl Profile {
         })
     }
 
-    pub fn registers_itself(&self) -> bool {
-        self.registers_itself.is_some()
+    /// Whether one of `profiles` knows this pod as a webhook that registers itself.
+    pub fn any_registers(profiles: &[Self], pod: &Pod<'_>) -> bool {
+        let mut registering = profiles.iter().filter(|profile| profile.registers_itself.is_some());
+        registering.any(|profile| pod.containers().any(|container| profile.matches(container)))
     }
 }
 

@@ -226,6 +226,10 @@ fn order_shutdown(
         notes.risk(format_args!("the webhook keeps its own preStop hook; calls can be delayed during a rollout unless that takes {seconds} s or more"));
         return Ok(());
     }
+    if target.settings.plain_container {
+        notes.risk(format_args!("a cluster without native sidecars has no preStop sleep either; calls can be delayed during a rollout unless the webhook serves for {seconds} s after SIGTERM"));
+        return Ok(());
+    }
     let grace = target.pod.spec["terminationGracePeriodSeconds"]
         .as_u64()
         .unwrap_or(DEFAULT_GRACE_SECONDS)

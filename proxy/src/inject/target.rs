@@ -83,7 +83,7 @@ pub fn discover<'a, 's>(
         targets.extend(candidate.into_target(objects).map_err(|problem| format!("{title}: {problem}"))?);
     }
     if targets.is_empty() {
-        let fix = "Include its webhook configuration and Service. For one that registers itself, describe it with --profile FILE";
+        let fix = "Include its webhook configuration and Service, also when injecting again. For one that registers itself, describe it with --profile FILE";
         return Err(format!("the input has no webhook to inject. {fix}"));
     }
     Ok(targets)

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Settings, edit::at};
-use crate::manifest::{Changes, Object};
+use super::{CONTAINER, Settings, edit::at};
+use crate::manifest::{Changes, Object, Pod};
 
 const RECORD: &str = "webhook-auth-proxy/injection";
 pub const GENERATED_FOR: &str = "webhook-auth-proxy/generated-for";
@@ -65,6 +65,17 @@ impl<'a> Restored<'a> {
             }
             restored.undone.insert(position, (original, record));
         }
+        let is_patched = |pod: &&Pod<'_>| {
+            pod.containers().any(|container| container["name"] == CONTAINER)
+                && restored.record(pod.owner).is_none()
+                && restored.generated_for(pod.owner).next().is_some()
+        };
+        if let Some(patched) = Pod::templates(input).iter().find(is_patched) {
+            return Err(format!(
+                "{} has its sidecar from --kustomize, and no record of the way back. Remove the component from the kustomization",
+                patched.owner.title()
+            ));
+        }
         Ok(restored)
     }
 
@@ -95,11 +106,11 @@ impl<'a> Restored<'a> {
         self.undone.get(&self.original(object)?.0).map(|(_, record)| record)
     }
 
-    pub fn generated_for<'s>(&'s self, workload: &'s Value) -> impl Iterator<Item = usize> + 's {
+    pub fn generated_for<'s>(&'s self, workload: &'s Value) -> impl Iterator<Item = (usize, &'s Value)> {
         let is_its = move |object: &Value| {
             generated_for(object) == Some(workload.name()) && object.namespace() == workload.namespace()
         };
-        self.all().filter(move |(_, object)| is_its(object)).map(|(position, _)| position)
+        self.all().filter(move |(_, object)| is_its(object))
     }
 
     pub fn position_of_generated(&self, object: &Value) -> Option<usize> {
@@ -125,7 +136,17 @@ impl<'a> Restored<'a> {
             let record = json!({"version": FORMAT_VERSION, "settings": settings.map(|settings| settings.to_value()), "undo": undo});
             *at(&mut changed, &["metadata", "annotations", RECORD])? = record.to_string().into();
         }
-        changes.insert(position, vec![changed]);
+        // Several workloads can share a Service.
+        match changes.get(&position).and_then(|objects| objects.last()) {
+            Some(_) if changed == *original => {}
+            Some(other) if other != original && *other != changed => {
+                return Err(format!(
+                    "two workloads need different changes to {}. Use --close-bypass redirect",
+                    original.title()
+                ));
+            }
+            _ => drop(changes.insert(position, vec![changed])),
+        }
         Ok(position)
     }
 

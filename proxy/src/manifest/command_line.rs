@@ -102,6 +102,11 @@ impl Flag<'_> {
         self.port().and(address.rsplit_once(':')).map(|(host, _)| host)
     }
 
+    /// Whether it says to listen on this port of every address.
+    pub fn is_wildcard_on(&self, port: u16) -> bool {
+        self.port() == Some(port) && self.host().is_some_and(is_wildcard)
+    }
+
     /// `--clientCAFile` and `CLIENT_CA_FILE` both give `client ca file`.
     pub fn words(&self) -> String {
         let chars: Vec<char> = self.name.chars().collect();
@@ -117,4 +122,8 @@ impl Flag<'_> {
         }
         words
     }
+}
+
+pub fn is_wildcard(host: &str) -> bool {
+    matches!(host, "" | "0.0.0.0" | "::" | "[::]")
 }

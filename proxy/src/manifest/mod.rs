@@ -11,7 +11,7 @@ mod volumes;
 mod workload;
 mod yaml;
 
-pub use command_line::{CommandLine, Flag, Place};
+pub use command_line::{CommandLine, Flag, Place, is_wildcard};
 pub use emit::to_yaml;
 pub use hook::Hook;
 pub use network_policy::{admits_port, policies_for};

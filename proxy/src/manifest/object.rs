@@ -33,7 +33,10 @@ impl Object for Value {
     }
 
     fn port(&self) -> Option<u16> {
-        self.as_u64()?.try_into().ok().filter(|&port| port != 0)
+        // Kubernetes reads 8443.0 as 8443.
+        self.as_f64()
+            .filter(|port| port.fract() == 0.0 && (1.0..65536.0).contains(port))
+            .map(|port| port as u16)
     }
 
     fn kind(&self) -> &str {

@@ -36,6 +36,12 @@ impl<'a> Pod<'a> {
         objects.iter().copied().filter(|object| kinds.contains(&object.kind())).map(Self::of).collect()
     }
 
+    /// Of any kind, such as Argo's Rollout.
+    pub fn templates(objects: &[&'a Value]) -> Vec<Self> {
+        let all = objects.iter().copied().filter(|object| object.kind() != "Pod").map(Self::of);
+        all.filter(|pod| pod.spec.is_object()).collect()
+    }
+
     pub fn is_behind(&self, service: &Value) -> bool {
         let selector = &service["spec"]["selector"];
         let has_selector = selector.as_object().is_some_and(|selector| !selector.is_empty());

@@ -34,8 +34,9 @@ fn every_command_has_an_example_and_wrong_usage_exits_2() {
 }
 
 #[test]
-fn completions_are_a_script_that_the_shell_takes() {
+fn bash_completes_a_commands_flags() {
     let script = cli(&["completions", "bash"], "").succeeds();
-    assert_contains(&script, &["--token-file"]);
-    run(Command::new("bash").arg("-n"), script).succeeds();
+    let press_tab = r#"COMP_WORDS=(webhook-auth-proxy explain --tok) COMP_CWORD=2
+        _webhook__auth__proxy webhook-auth-proxy --tok explain; echo "${COMPREPLY[@]}""#;
+    assert_eq!(run(&mut Command::new("bash"), script + press_tab).succeeds(), "--token-file\n");
 }

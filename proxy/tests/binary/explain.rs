@@ -88,6 +88,13 @@ fn a_missing_attestation_comes_with_the_request_and_the_role_that_give_it() {
         ],
     );
 
+    stage.configure(json!({"routes": [{"path": "/validate", "configurations": ["mutating/defaults"]}]}));
+    let for_the_api = stage.token(json!({"aud": "api", "kubernetes.io": {"attestations": null}}));
+    assert_contains(
+        &explain(&stage, &["--path", "/validate"], &for_the_api).stdout,
+        &["an ordinary token", "MutatingWebhookConfiguration", r#""name": "defaults""#],
+    );
+
     let draft = json!({"attestations": null, "attestationClaims": {"webhook-authentication.k8s.io/allowedAPIGroup": ["*"]}});
     let ran = explain(&stage, &["--path", "/validate"], &stage.token(json!({"kubernetes.io": draft})));
     assert_contains(&ran.stdout, &["draft claim names", "attestationClaims -> attestations"]);

@@ -1,6 +1,6 @@
 use integration::*;
 
-use crate::{fixed, https_probe, policy, product};
+use crate::{fixed, https_probe, policy, product, twin};
 
 #[test]
 fn takeover_rewrites_the_address_in_place_and_changes_nothing_outside_the_pod() {
@@ -132,4 +132,59 @@ fn the_host_network_and_pod_security_rule_some_choices_out() {
     at_level("baseline").fails_with(&["forbids the NET_ADMIN"]);
     at_level("restricted").fails_with(&["--close-bypass network-policy"]);
     at_level("privileged").succeeds();
+}
+
+#[test]
+fn a_stated_flag_must_lead_to_where_the_sidecar_calls() {
+    for wrong in ["--listen=0.0.0.0:9443", "--listen=127.0.0.1:9000", "--listen=::1"] {
+        product().try_inject(&["--bind-arg", wrong]).fails_with(&["127.0.0.1 or 127.0.0.1:9443"]);
+    }
+    assert_eq!(
+        product().inject(&["--bind-arg", "--listen=127.0.0.1"]).pod_spec(),
+        product().inject(&[]).pod_spec()
+    );
+    let indirect =
+        json!({"env": [{"name": "HOST", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]});
+    fixed().container(indirect).try_inject(&["--bind-arg", "HOST=127.0.0.1"]).fails_with(&["no plain value"]);
+    assert_contains(
+        &fixed().args(&[]).try_inject(&["--bind-arg", "--host=127.0.0.1"]).stderr,
+        &["its only argument"],
+    );
+    let short = product().container(json!({"image": "opa", "args": ["-a", ":9443"]})).inject(&[]);
+    assert_eq!(short.pod_spec()["containers"][0]["args"], json!(["-a", "127.0.0.1:9443"]));
+}
+
+#[test]
+fn a_guess_that_may_move_other_ports_is_said_and_can_be_overruled() {
+    let probe = json!({"httpGet": {"port": 8081}});
+    let shared =
+        product().container(json!({"args": ["--host=0.0.0.0", "--port=9443"], "livenessProbe": probe}));
+    assert_contains(
+        &shared.try_inject(&["--close-bypass", "redirect"]).stderr,
+        &["--close-bypass is not needed", "if --host=127.0.0.1 also moves port 8081"],
+    );
+    let overruled = shared.inject(&["--close-bypass", "redirect", "--bind-arg", "none"]);
+    assert_eq!(overruled.config()["upstream"]["guardedBy"], "redirect");
+}
+
+#[test]
+fn moving_the_service_takes_in_no_other_pods_and_says_what_stands_in_its_way() {
+    let worker = twin("worker", json!({"ports": null}));
+    fixed()
+        .with(worker)
+        .try_inject(&["--close-bypass", "none"])
+        .fails_with(&["also selects Deployment demo/worker"]);
+    let fenced = fixed().with(policy(json!({"ingress": [{"ports": [{"port": 9443}]}]})));
+    assert_contains(
+        &fenced.try_inject(&["--close-bypass", "none"]).stderr,
+        &["does not admit the sidecar's port"],
+    );
+    let with_policy = fixed().inject(&["--close-bypass", "network-policy"]);
+    assert_contains(&with_policy.try_inject(&["--close-bypass", "redirect"]).stderr, &["must be deleted"]);
+
+    let on_another_port = twin("canary", json!({"args": ["--port=9443", "--metrics=10250"]}));
+    fixed()
+        .with(on_another_port)
+        .try_inject(&["--close-bypass", "none"])
+        .fails_with(&["different changes to Service"]);
 }

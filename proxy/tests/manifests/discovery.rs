@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{conversion, https_probe, object, product};
+use crate::{conversion, https_probe, object, product, twin};
 
 #[test]
 fn routes_come_from_hooks_conversions_and_probes() {
@@ -122,18 +122,13 @@ fn the_container_is_found_by_its_port_or_named() {
 
 #[test]
 fn every_workload_that_serves_the_hook_is_injected_and_no_other() {
-    let twin = |name, patch| {
-        product()
-            .edit("Deployment", "/metadata", json!({"name": name}))
-            .container(patch)
-            .get("Deployment")
-            .clone()
-    };
     let all = product()
         .with(twin("canary", json!({})))
         .with(twin("worker", json!({"ports": null, "args": null})))
         .edit("Service", "/spec", json!({"ports": [{"port": 443, "targetPort": 9443}]}));
     assert_eq!(all.inject(&[]).config_files().len(), 2);
+    assert_contains(&all.try_inject(&[]).stderr, &["risk: Deployment demo/worker: left as it is"]);
+    assert_eq!(all.inject(&[]).doctor().states(), ["unprotected"], "it runs the webhook's image");
     let one_by_one = all.inject(&["--workload", "canary"]);
     assert_eq!(one_by_one.config_files().len(), 1);
     assert_eq!(one_by_one.inject(&["--workload", "hook"]), all.inject(&[]));
@@ -167,6 +162,13 @@ fn the_certificate_is_the_only_mounted_secret_or_what_a_flag_says() {
         );
     }
 
+    let items = json!([{"key": "cert", "path": "tls.crt"}, {"key": "key", "path": "tls.key"}]);
+    let renamed =
+        product().edit("Deployment", "/spec/template/spec/volumes/0/secret", json!({"items": items}));
+    assert_eq!(served(renamed.inject(&[])), "hook-tls cert key");
+    let from_csi = product().args(&["--listen=:9443", "--tls-cert-file=/csi/tls.crt"]);
+    from_csi.try_inject(&[]).fails_with(&["/csi/tls.crt is not from Secret hook-tls"]);
+
     let none = product().container(json!({"volumeMounts": null}));
     none.try_inject(&[]).fails_with(&["--tls-secret", "--ca-secret"]);
     assert_eq!(
@@ -194,6 +196,12 @@ fn it_stops_at_a_webhook_that_demands_client_certificates() {
     ] {
         with(harmless).inject(&[]);
     }
+    let script =
+        product().container(json!({"command": ["sh", "-c", "hook --client-ca-file /x"], "args": null}));
+    script.try_inject(&["--close-bypass", "redirect"]).fails_with(&["demands client certificates"]);
+    let api = json!({"spec": {"service": {"name": "hook", "namespace": "demo"}}});
+    let aggregated = product().with(object("apiregistration.k8s.io/v1", "APIService", "v1.example.com", api));
+    aggregated.try_inject(&[]).fails_with(&["APIService", "a port of its own"]);
     with("--redis-client-ca=/x").inject(&["--ignore-flag", "--redis-client-ca"]);
 }
 
@@ -214,4 +222,37 @@ fn manifests_of_the_wrong_shape_get_an_error_and_no_panic() {
     };
     cli(&["uninject"], annotated("{").to_string()).fails_with(&["is damaged"]);
     cli(&["uninject"], annotated(r#"{"version": 2}"#).to_string()).fails_with(&["a later release"]);
+}
+
+#[test]
+fn a_workload_of_another_kind_is_named_by_inject_and_by_doctor() {
+    let both = product().with(merged(twin("rollout", json!({})), json!({"kind": "Rollout"})));
+    assert_contains(&both.try_inject(&[]).stderr, &["risk: Rollout demo/rollout: left as it is"]);
+    assert_contains(&both.inject(&[]).doctor().finding("no_sidecar"), &["Rollout demo/rollout"]);
+}
+
+#[test]
+fn it_stops_where_it_could_change_the_wrong_thing() {
+    let two_products = product().with(twin("other", json!({"image": "example/other:1"})));
+    two_products
+        .try_inject(&["--tls-secret", "x"])
+        .fails_with(&["--tls-secret would apply to both", "--workload"]);
+    two_products.inject(&["--tls-secret", "x", "--workload", "other"]).inject(&[]);
+    let namesake = merged(twin("hook", json!({})), json!({"kind": "DaemonSet"}));
+    product().with(namesake).try_inject(&[]).fails_with(&["would share a ConfigMap"]);
+    product()
+        .edit("Deployment", "/metadata", json!({"name": null}))
+        .try_inject(&[])
+        .fails_with(&["no metadata.name"]);
+    let as_sidecar =
+        json!({"initContainers": product().pod_spec()["containers"], "containers": [{"name": "app"}]});
+    product().pod(as_sidecar).try_inject(&[]).fails_with(&["its init container hook"]);
+}
+
+#[test]
+fn a_hook_that_is_filled_in_later_and_a_port_with_a_decimal_point() {
+    let blank = product().hook(json!({"rules": null, "clientConfig": {"service": {"path": null}}}));
+    assert_contains(&blank.try_inject(&[]).stderr, &["has no rules and no path"]);
+    let decimal = product().container(json!({"ports": [{"name": "https", "containerPort": 9443.0}]}));
+    assert_eq!(decimal.try_inject(&[]).stderr, product().try_inject(&[]).stderr);
 }

@@ -263,3 +263,12 @@ fn text_has_rows_then_fixes_and_no_colour_in_a_pipe() {
     assert_eq!(doctor(&["-f", "-", "-n", "other"], &product().to_string()).states(), [""; 0]);
     cli(&["doctor", "-f", "-"], "").fails_with(&["no Kubernetes objects"]);
 }
+
+#[test]
+fn only_the_webhooks_own_address_counts_as_loopback() {
+    let open = fixed().inject(&["--mode", "enforce", "--close-bypass", "none"]);
+    let well = open.clone().args(&["--webhookServerHost=localhost"]);
+    for ill in [open.args(&["--redis-host=localhost"]), enforced(product()).args(&["--listen=:9443"])] {
+        assert_finds(&well, ill, "bypass_open", "unprotected", &["Bind it to 127.0.0.1"]);
+    }
+}

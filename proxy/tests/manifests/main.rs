@@ -19,6 +19,15 @@ pub fn fixed() -> Manifests {
     product().args(&["--port=9443"])
 }
 
+/// A second Deployment behind the product's Service, with `patch` merged into its container.
+pub fn twin(name: &str, patch: Value) -> Value {
+    product()
+        .edit("Deployment", "/metadata", json!({"name": name}))
+        .container(patch)
+        .get("Deployment")
+        .clone()
+}
+
 pub fn object(api_version: &str, kind: &str, name: &str, content: Value) -> Value {
     merged(
         json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "demo"}}),

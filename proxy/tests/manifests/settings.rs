@@ -23,6 +23,25 @@ fn a_patch_is_merged_and_its_routes_by_their_path() {
 }
 
 #[test]
+fn a_patch_adds_to_the_origins_and_is_told_of_a_route_that_nothing_calls() {
+    let files = Volume::default();
+    let patch = files.put("patch.yaml", "origins: ['https://tag.demo.svc']\nroutes: [{path: /valdiate}]");
+    let origins = &product().inject(&["--config-patch", &patch]).config()["origins"];
+    assert_eq!(*origins, json!(["https://hook.demo.svc:443", "https://tag.demo.svc"]));
+    assert_contains(
+        &product().try_inject(&["--config-patch", &patch]).stderr,
+        &["the patch's route /valdiate"],
+    );
+    assert!(!product().try_inject(&[]).stderr.contains("the patch's route"));
+}
+
+#[test]
+fn what_a_component_added_is_not_half_removed() {
+    let built = product().inject(&[]).edit("Deployment", "/metadata", json!({"annotations": null}));
+    cli(&["uninject"], built.to_string()).fails_with(&["Remove the component"]);
+}
+
+#[test]
 fn a_patch_that_would_not_load_stops_it() {
     let files = Volume::default();
     for (patch, error) in [
@@ -30,6 +49,7 @@ fn a_patch_that_would_not_load_stops_it() {
         ("routes: [{path: /validate, configurations: null}]", "an allow-list cannot be empty"),
         ("mode: enforce", "another mode than --mode"),
         ("listen: ':1234'", "moves the sidecar off port 9443"),
+        ("admin: {listen: '127.0.0.1:9790'}", "the kubelet cannot probe"),
         ("- a list", "a patch is a map"),
         (CLIENTS, "--mount-secret NAME=/etc/callers or --mount-configmap NAME=/etc/callers"),
     ] {

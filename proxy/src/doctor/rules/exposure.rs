@@ -9,9 +9,25 @@ use crate::{
         report::{Finding, Kind, State},
         sidecar::Sidecar,
     },
-    manifest::{CommandLine, Hook, Object, Pod, admits_port, policies_for},
+    manifest::{CommandLine, Flag, Hook, Object, Pod, admits_port, policies_for},
     serve::Bypass,
 };
+
+/// A flag with any other word in it, such as `--redis-host`, is about something else.
+const OWN_ADDRESS_WORDS: [&str; 12] = [
+    "addr",
+    "address",
+    "admission",
+    "bind",
+    "host",
+    "https",
+    "ip",
+    "listen",
+    "secure",
+    "server",
+    "tls",
+    "webhook",
+];
 
 /// Where a hook's calls end up.
 pub enum Reach<'a> {
@@ -70,12 +86,12 @@ impl<'a> Reach<'a> {
         });
         let mut backends: Vec<_> = backends.collect();
         // A loose selector also takes in workloads that do not listen on the port.
-        let is_plausible = |backend: &Backend<'_>| {
+        let listens = |backend: &&Backend<'_>| {
             backend.sidecar.is_some() || backend.port.is_some_and(|port| backend.pod.mentions_port(port))
         };
-        if backends.iter().any(is_plausible) {
-            backends.retain(is_plausible);
-        }
+        let image = |backend: &Backend<'a>| &backend.pod.spec["containers"][0]["image"];
+        let images: Vec<_> = backends.iter().filter(listens).map(image).collect();
+        backends.retain(|backend| images.is_empty() || images.contains(&image(backend)));
         Self::or_lost(
             backends,
             format!("its {name} leads to no Deployment, StatefulSet or DaemonSet that was seen"),
@@ -173,17 +189,18 @@ fn is_private_by_its_manifest(sidecar: &Sidecar<'_>) -> bool {
     let Some(port) = sidecar.upstream_port() else {
         return matches!(config.upstream.address, UpstreamAddress::Unix(_));
     };
+    let others = sidecar.pod.containers().filter(|container| !std::ptr::eq(*container, sidecar.container));
+    let flags: Vec<_> = others.flat_map(|container| CommandLine::of(container).flags).collect();
+    let binds_loopback = |flag: &Flag<'_>| {
+        let words = flag.words();
+        let is_address = flag.port() == Some(port) && flag.host().is_some_and(is_loopback);
+        (is_address && !words.contains("url"))
+            || (is_loopback(&flag.value)
+                && words.split_whitespace().all(|word| OWN_ADDRESS_WORDS.contains(&word)))
+    };
     // After a takeover, a webhook on every address could not even start.
     let is_takeover = config.listen.iter().any(|listen| listen.port() == port);
-    let others = sidecar.pod.containers().filter(|container| !std::ptr::eq(*container, sidecar.container));
-    let binds_loopback = |line: CommandLine<'_>| {
-        let is_address = line.flags.iter().any(|flag| {
-            flag.port() == Some(port) && flag.host().is_some_and(is_loopback) && !flag.words().contains("url")
-        });
-        is_address
-            || line.flags.iter().any(|flag| is_loopback(&flag.value) && !flag.words().contains("metrics"))
-    };
-    is_takeover || others.map(CommandLine::of).any(binds_loopback)
+    !flags.iter().any(|flag| flag.is_wildcard_on(port)) && (is_takeover || flags.iter().any(binds_loopback))
 }
 
 pub fn replicas_without_sidecar(sidecar: &Sidecar<'_>) -> Option<Finding> {

@@ -9,7 +9,7 @@ mod routes;
 pub use self::{
     exposure::Reach,
     policy::about_roles,
-    routes::{probes_without_route, route_for, why_refused},
+    routes::{probes_without_route, why_refused},
 };
 use super::{Facts, report::Finding, sidecar::Sidecar};
 use crate::manifest::Hook;

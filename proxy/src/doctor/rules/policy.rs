@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::OnRefusal;
 
-use super::{Reach, route_for};
+use super::Reach;
 use crate::{
     doctor::{
         Facts,
@@ -43,7 +43,7 @@ const SINGULARS: [&str; 20] = [
 fn denies(hook: &Hook<'_>, sidecar: &Sidecar<'_>) -> bool {
     sidecar
         .config()
-        .and_then(|config| route_for(hook, config))
+        .and_then(|config| config.route_for_review(&hook.path))
         .is_some_and(|route| route.on_refusal == OnRefusal::Deny)
 }
 
@@ -124,7 +124,8 @@ pub fn token_request(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> O
     {
         return None;
     }
-    let subjects = route_for(hook, config).and_then(|route| route.subjects.as_deref()).unwrap_or_default();
+    let subjects =
+        config.route_for_review(&hook.path).and_then(|route| route.subjects.as_deref()).unwrap_or_default();
     let mut callers: Vec<_> = subjects
         .iter()
         .filter_map(|subject| subject.strip_prefix("system:serviceaccount:")?.split(':').next())

@@ -19,10 +19,6 @@ pub struct Foreseen {
     pub is_certain: bool,
 }
 
-pub fn route_for<'a>(hook: &Hook<'_>, config: &'a Config) -> Option<&'a Route> {
-    Some(config.route_for(&decode_path(&hook.path).ok()?, false)?.1)
-}
-
 /// How `enforce` would refuse the API server's call to this hook.
 pub fn why_refused(hook: &Hook<'_>, config: &Config) -> Option<Foreseen> {
     let certain = |refusal| Some(Foreseen { refusal, is_certain: true });
@@ -114,7 +110,7 @@ pub fn unused(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], facts: &Facts) -> Opti
     let is_called = |route: &&Route| {
         let mut seen = sidecar.statuses().flat_map(|(_, status)| &status.routes);
         probed.contains(&route.path)
-            || hooks.iter().any(|hook| route_for(hook, config) == Some(route))
+            || hooks.iter().any(|hook| config.route_for_review(&hook.path) == Some(route))
             || seen.any(|seen| seen.route == route.to_string() && seen.accepted > 0)
     };
     let unused: Vec<_> =
