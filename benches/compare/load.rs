@@ -13,7 +13,7 @@ const CONNECTIONS: usize = 16;
 /// Eight times what the proxy remembers, so that none of them is ever found again.
 const TOKENS: usize = 2048;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Turn {
     pub cpu_microseconds: f64,
     pub per_second: f64,

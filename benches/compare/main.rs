@@ -62,8 +62,9 @@ fn main() {
             let first = round % order.len();
             order.rotate_left(first);
             for contender in order {
-                eprintln!("{}, round {}: {}", scenario.name, round + 1, contender.name());
-                results.add(scenario, contender, load::take_turn(&bench, scenario, contender));
+                let turn = load::take_turn(&bench, scenario, contender);
+                eprintln!("{}, round {}, {}: {turn:.1?}", scenario.name, round + 1, contender.name());
+                results.add(scenario, contender, turn);
             }
         }
     }
