@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use aws_lc_rs::digest::Digest;
+use aws_lc_rs::digest::{Digest, SHA256, digest};
 
 use super::{Claims, Key};
 use crate::lock::Lock;
@@ -24,8 +24,29 @@ pub struct KeySet {
 
 struct State {
     confirmed_at: SystemTime,
-    /// By the token's SHA-256, so that no token is kept and no lookup compares secrets.
-    verified: HashMap<Box<[u8]>, Arc<Claims>>,
+    /// By the digest of the token's end.
+    verified: HashMap<Box<[u8]>, Verified>,
+}
+
+struct Verified {
+    start: Box<[u8]>,
+    claims: Arc<Claims>,
+}
+
+/// Stands for every byte of a token. Its end is hashed, so no usable token is kept and only someone who
+/// holds the signature gets as far as a comparison. Hashing it all would cost 3% of a call.
+pub(super) struct Fingerprint<'a> {
+    start: &'a [u8],
+    end: Digest,
+}
+
+impl<'a> Fingerprint<'a> {
+    pub fn of(token: &'a [u8]) -> Self {
+        /// ES256's, in base64.
+        const SHORTEST_SIGNATURE: usize = 86;
+        let (start, end) = token.split_at(token.len().saturating_sub(SHORTEST_SIGNATURE));
+        Self { start, end: digest(&SHA256, end) }
+    }
 }
 
 impl KeySet {
@@ -62,17 +83,20 @@ impl KeySet {
         is_same
     }
 
-    pub(super) fn recall(&self, fingerprint: &Digest) -> Option<Arc<Claims>> {
-        self.state.lock().verified.get(fingerprint.as_ref()).cloned()
+    pub(super) fn recall(&self, token: &Fingerprint<'_>) -> Option<Arc<Claims>> {
+        let state = self.state.lock();
+        let known = state.verified.get(token.end.as_ref())?;
+        (*known.start == *token.start).then(|| Arc::clone(&known.claims))
     }
 
-    pub(super) fn remember(&self, fingerprint: &Digest, claims: &Arc<Claims>) {
+    pub(super) fn remember(&self, token: &Fingerprint<'_>, claims: &Arc<Claims>) {
         let verified = &mut self.state.lock().verified;
         // Starting over costs each live token one more verification.
         if verified.len() >= REMEMBERED_TOKENS {
             verified.clear();
         }
-        verified.insert(fingerprint.as_ref().into(), Arc::clone(claims));
+        let known = Verified { start: token.start.into(), claims: Arc::clone(claims) };
+        verified.insert(token.end.as_ref().into(), known);
     }
 }
 

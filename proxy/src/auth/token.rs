@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::{HeaderMap, header::AUTHORIZATION};
 use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
 
-use super::{Claims, KeySet, Keys, Reason, Refusal, Trail, claims::Payload, trail::any_of};
+use super::{
+    Claims, KeySet, Keys, Reason, Refusal, Trail, claims::Payload, keyset::Fingerprint, trail::any_of,
+};
 
 /// A token as it was presented. It is neither `Debug` nor `Display`, so it cannot be logged.
 pub struct Bearer<'a>(&'a [u8]);
@@ -30,7 +31,7 @@ impl<'a> Bearer<'a> {
 
     /// Checks the signature, and nothing that depends on the time or the request.
     pub fn verify(&self, keys: &Keys<'_>, trail: &mut Trail) -> Result<Arc<Claims>, Refusal> {
-        let fingerprint = digest(&SHA256, self.0);
+        let fingerprint = Fingerprint::of(self.0);
         if let Some(claims) = keys.usable().find_map(|set| set.recall(&fingerprint)) {
             return Ok(claims);
         }

@@ -1,7 +1,8 @@
 //! A request's body. Whatever is read is kept, so that `observe` can send on all of it after any refusal.
 
 use std::{
-    pin::Pin,
+    future::poll_fn,
+    pin::{Pin, pin},
     task::{Context, Poll},
     time::Duration,
 };
@@ -54,10 +55,24 @@ impl RequestBody {
     }
 
     pub async fn read(&mut self, allowance: &Allowance<'_>) -> Result<Bytes, Refusal> {
+        if self.has_arrived_whole(allowance.max_size.min(TINY)).await? {
+            return Ok(self.overflow.clone());
+        }
         let mut buffer = Buffer::default();
-        let result = self.fill(&mut buffer, allowance).await;
+        let result = Box::pin(self.fill(&mut buffer, allowance)).await;
         self.taken = Bytes::from_owner(buffer);
         result.map(|()| self.taken.clone())
+    }
+
+    /// Most reviews come in the same TLS record as their headers, and need no buffer, copy or timer.
+    async fn has_arrived_whole(&mut self, max_size: usize) -> Result<bool, Refusal> {
+        let Some(length) = self.size_hint().exact().filter(|&length| length <= max_size as u64) else {
+            return Ok(false);
+        };
+        if let Poll::Ready(chunk) = poll_fn(|cx| Poll::Ready(pin!(self.next_chunk()).poll(cx))).await {
+            self.overflow = chunk?.unwrap_or_default();
+        }
+        Ok(self.overflow.len() as u64 == length)
     }
 
     async fn fill(&mut self, buffer: &mut Buffer, allowance: &Allowance<'_>) -> Result<(), Refusal> {
