@@ -149,8 +149,10 @@ impl Load<'_> {
             &[&pacing[..], &["--log-file", log.to_str().unwrap()]].concat(),
         );
         let log = fs::read_to_string(log).unwrap();
+        // The first tenth waits behind handshakes and new connections to the webhook.
+        let settled = log.lines().skip(rate * seconds / 10);
         let mut latencies: Vec<f64> =
-            log.lines().map(|line| line.split('\t').nth(2).unwrap().parse().unwrap()).collect();
+            settled.map(|line| line.split('\t').nth(2).unwrap().parse().unwrap()).collect();
         latencies.sort_by(f64::total_cmp);
         (latencies[latencies.len() / 2], latencies[latencies.len() * 99 / 100])
     }

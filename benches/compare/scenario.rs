@@ -25,7 +25,7 @@ pub const MAIN: &str = "4 KB";
 
 pub static SCENARIOS: [Scenario; 9] = [
     Scenario { name: "1 KB", shape: Shape::Usual, bytes: 1_000, requests: 16_000, fixed_rate: (1000, 2) },
-    Scenario { name: MAIN, shape: Shape::Usual, bytes: 4_000, requests: 32_000, fixed_rate: (1000, 4) },
+    Scenario { name: MAIN, shape: Shape::Usual, bytes: 4_000, requests: 32_000, fixed_rate: (1000, 3) },
     Scenario { name: "100 KB", shape: Shape::Usual, bytes: 100_000, requests: 1_600, fixed_rate: (200, 2) },
     Scenario { name: "1.2 MB", shape: Shape::Usual, bytes: 1_200_000, requests: 320, fixed_rate: (20, 2) },
     Scenario { name: "12 MB", shape: Shape::Usual, bytes: 12_000_000, requests: 32, fixed_rate: (4, 2) },
