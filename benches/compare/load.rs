@@ -18,6 +18,8 @@ pub struct Turn {
     pub cpu_microseconds: f64,
     pub per_second: f64,
     pub peak_mebibytes: f64,
+    /// At the end, without the program's code, which the kernel shares and can evict.
+    pub heap_mebibytes: f64,
     /// In microseconds. Not a number where they cannot be measured.
     pub p50: f64,
     pub p99: f64,
@@ -62,8 +64,9 @@ pub fn take_turn(bench: &Bench, scenario: &Scenario, contender: Contender) -> Tu
     let (cpu_microseconds, per_second) =
         ((cpu() - cpu_before) / requests, requests / start.elapsed().as_secs_f64());
     let (p50, p99) = if tokens.is_some() { (f64::NAN, f64::NAN) } else { load.latency() };
-    let peak_mebibytes = process.map_or(f64::NAN, |process| process.memory("VmHWM"));
-    Turn { cpu_microseconds, per_second, peak_mebibytes, p50, p99 }
+    let [peak_mebibytes, heap_mebibytes] =
+        ["VmHWM", "RssAnon"].map(|field| process.as_ref().map_or(f64::NAN, |process| process.memory(field)));
+    Turn { cpu_microseconds, per_second, peak_mebibytes, heap_mebibytes, p50, p99 }
 }
 
 /// User and system time of all its threads, from the scheduler's own count.

@@ -22,7 +22,7 @@ use crate::{
 #[derive(Parser)]
 struct Args {
     /// Turns for each proxy in each scenario. The median is reported
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=15))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=15))]
     rounds: u8,
     /// Only the scenarios with these names
     #[arg(long, value_delimiter = ';')]

@@ -19,9 +19,13 @@ pub fn median(values: impl Iterator<Item = f64>) -> f64 {
 fn cell(value: f64) -> String {
     match value.abs() {
         _ if value.is_nan() => "-".into(),
-        ..100.0 => format!("{value:.1}"),
+        ..100.0 if value.fract() != 0.0 => format!("{value:.1}"),
         _ => format!("{value:.0}"),
     }
+}
+
+fn pair(first: f64, second: f64) -> String {
+    if first.is_nan() { cell(first) } else { format!("{} / {}", cell(first), cell(second)) }
 }
 
 impl Results {
@@ -58,13 +62,11 @@ impl Results {
                     .filter(|added| !added.is_nan())
                     .unwrap_or(self.of(scenario, who, field))
             };
-            match (percentile(|turn| turn.p50), percentile(|turn| turn.p99)) {
-                (p50, _) if p50.is_nan() => "-".into(),
-                (p50, p99) => format!("{p50:.0} / {p99:.0}"),
-            }
+            pair(percentile(|turn| turn.p50).round(), percentile(|turn| turn.p99).round())
         });
-        self.table("Peak memory, MiB", |scenario, who| {
-            cell(self.of(scenario, who, |turn| turn.peak_mebibytes))
+        self.table("Peak memory / heap at the end, MiB", |scenario, who| {
+            let heap = self.of(scenario, who, |turn| turn.heap_mebibytes);
+            pair(self.of(scenario, who, |turn| turn.peak_mebibytes), heap)
         });
     }
 
