@@ -110,6 +110,20 @@ fn bodies_of_every_size_arrive_whole_with_or_without_a_length() {
 }
 
 #[test]
+fn a_small_review_arrives_whole_wherever_it_is_split() {
+    let stage = Stage::default();
+    let (proxy, call) = (stage.start(json!({})), stage.call());
+    let (mut connection, bytes, head) = (proxy.connect(), call.bytes(), call.head().len());
+    for split in [head - 1, head, head + 1, bytes.len() - 1, bytes.len()] {
+        connection.write(&bytes[..split]).unwrap();
+        pause(0.05);
+        connection.write(&bytes[split..]).unwrap();
+        assert_eq!(connection.answer().unwrap().verdict(), "ok", "split at {split}");
+        assert!(stage.seen().body() == &call.body, "split at {split}");
+    }
+}
+
+#[test]
 fn long_paths_and_their_tokens_fit() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"routes": [{"prefix": "/vpol"}]}));
