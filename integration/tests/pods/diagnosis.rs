@@ -58,7 +58,7 @@ fn what_a_running_sidecar_reports_becomes_findings() {
     eventually_well(&install);
 
     // Its manifest claims loopback, and only the running pod knows better.
-    let claim = json!({"env": [{"name": "IGNORED_HOST", "value": "127.0.0.1"}]});
+    let claim = json!({"env": [{"name": "LISTEN_HOST", "value": "127.0.0.1"}]});
     let lying = install.product().container(claim).inject(&["--close-bypass", "none"]);
     assert_eq!(lying.doctor().states(), ["observing"]);
     install.roll_out(&lying);
