@@ -97,6 +97,8 @@ fn each_error_states_the_rule_or_the_fix() {
         ("tls: {secret: other/name}", "the namespace is the pod's own"),
         ("tls: {secret: a, issueFor: []}", "one or more DNS names"),
         ("upstream: {url: 'localhost:8080'}", "Write http://HOST:PORT"),
+        ("upstream: {url: 'http://Bücher:8080'}", "Write http://HOST:PORT"),
+        ("issuers: [{issuer: 'https://Bücher.example'}]", "in its xn-- form"),
         ("upstream: {url: 'http://127.0.0.1:8080/validate'}", "each call keeps its own path"),
         ("upstream: {url: 'https://127.0.0.1:9443'}", "exactly one way to trust"),
         ("upstream: {url: 'https://hook.example', verify: none}", "legal only for a loopback url"),

@@ -1,6 +1,6 @@
 //! Who may call: issuers, client certificates, and whether the routes' rules can match any of them.
 
-use url::Url;
+use url::{ParseError, Url};
 
 use super::Checker;
 use crate::{ClientCertificates, Config, Issuer, KeyLocation, Route, RouteType, file, is_loopback};
@@ -54,6 +54,10 @@ impl Checker<'_> {
             }
             Ok(url) if url.scheme() == "https" => Some(url),
             Ok(url) if url.scheme() == "http" && url.host_str().is_some_and(is_loopback) => Some(url),
+            Err(ParseError::IdnaError) => self.reject(
+                key,
+                format!("{text:?} has no valid host. Write a name outside ASCII in its xn-- form"),
+            ),
             _ => {
                 let rule = "whoever can change the keys in transit can forge tokens, so only loopback may use plain HTTP";
                 self.reject(
