@@ -87,7 +87,9 @@ impl Load<'_> {
         let mut command = Command::new("h2load");
         command.args([
             "--h1",
+            // Left a choice, the servers would not all do the same work.
             "--tls13-ciphers=TLS_AES_128_GCM_SHA256",
+            "--groups=X25519",
             "--connection-inactivity-timeout=60",
             "-d",
             &self.body_file,

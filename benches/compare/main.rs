@@ -37,17 +37,8 @@ struct Args {
 
 fn main() {
     let args = Args::parse();
-    run(
-        Command::new("taskset").args([
-            "--all-tasks",
-            "--pid",
-            "--cpu-list",
-            "0",
-            &std::process::id().to_string(),
-        ]),
-        "",
-    )
-    .succeeds();
+    run(Command::new("taskset").args(["--pid", "--cpu-list", "0", &std::process::id().to_string()]), "")
+        .succeeds();
     let bench = Bench::new();
     let mut results = Results::default();
     for scenario in SCENARIOS

@@ -56,7 +56,11 @@ pub static SCENARIOS: [Scenario; 9] = [
 impl Scenario {
     /// Where tokens are the subject, only those who read them take part.
     pub fn includes(&self, contender: Contender) -> bool {
-        let reads_tokens = matches!(contender, Contender::HaproxyJwt | Contender::Go | Contender::Ours);
-        reads_tokens || !matches!(self.shape, Shape::NewToken | Shape::Refusal)
+        match self.shape {
+            Shape::NewToken => matches!(contender, Contender::HaproxyJwt | Contender::Go | Contender::Ours),
+            // HAProxy 2.6 drops connections after a bad signature, so its requests cannot be accounted for.
+            Shape::Refusal => matches!(contender, Contender::Go | Contender::Ours),
+            _ => true,
+        }
     }
 }

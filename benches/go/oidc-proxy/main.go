@@ -62,5 +62,7 @@ func main() {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 32, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 	handler := guard(provider.Verifier(&oidc.Config{ClientID: *audience}), proxy)
-	log.Fatal(http.ListenAndServeTLS(*listen, *directory+"/tls.crt", *directory+"/tls.key", handler))
+	// The load generator would resume sessions, which the API server never does.
+	server := http.Server{Addr: *listen, Handler: handler, TLSConfig: &tls.Config{SessionTicketsDisabled: true}}
+	log.Fatal(server.ListenAndServeTLS(*directory+"/tls.crt", *directory+"/tls.key"))
 }
