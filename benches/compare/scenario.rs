@@ -7,7 +7,7 @@ pub enum Shape {
     HttpsUpstream,
     NewConnection,
     NewToken,
-    /// A token with a bad signature: the dearest refusal.
+    /// A token with a bad signature.
     Refusal,
 }
 
