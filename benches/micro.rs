@@ -12,10 +12,16 @@ const ISSUER: &str = "https://issuer.example";
 
 fn tokens(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("token");
-    for algorithm in [Algorithm::RS256, Algorithm::ES256, Algorithm::ES384, Algorithm::ES512] {
+    for algorithm in [
+        Algorithm::RS256,
+        Algorithm::ES256,
+        Algorithm::ES384,
+        Algorithm::ES512,
+    ] {
         let key = SigningKey::new(algorithm).unwrap();
         let token = key.sign(&webhook_claims(ISSUER, ORIGIN, "apps")).unwrap();
-        let headers = HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {token}").parse().unwrap())]);
+        let headers =
+            HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {token}").parse().unwrap())]);
         let jwks = json!({"keys": [key.jwk()]}).to_string();
         let fresh_set = || {
             [Arc::new(KeySet::new(
@@ -25,7 +31,11 @@ fn tokens(criterion: &mut Criterion) {
             ))]
         };
         let verify = |sets: &[Arc<KeySet>]| {
-            let keys = Keys { sets, max_age: Duration::MAX, now: SystemTime::now() };
+            let keys = Keys {
+                sets,
+                max_age: Duration::MAX,
+                now: SystemTime::now(),
+            };
             Bearer::from_headers(black_box(&headers))
                 .unwrap()
                 .unwrap()
@@ -36,7 +46,9 @@ fn tokens(criterion: &mut Criterion) {
             bencher.iter_batched_ref(fresh_set, |sets| verify(sets), BatchSize::SmallInput)
         });
         let sets = fresh_set();
-        group.bench_function(format!("{algorithm:?}/remembered"), |bencher| bencher.iter(|| verify(&sets)));
+        group.bench_function(format!("{algorithm:?}/remembered"), |bencher| {
+            bencher.iter(|| verify(&sets))
+        });
     }
 }
 

@@ -21,8 +21,14 @@ pub enum Contender {
 }
 
 impl Contender {
-    pub const ALL: [Self; 6] =
-        [Self::Direct, Self::Nginx, Self::Haproxy, Self::HaproxyJwt, Self::Go, Self::Ours];
+    pub const ALL: [Self; 6] = [
+        Self::Direct,
+        Self::Nginx,
+        Self::Haproxy,
+        Self::HaproxyJwt,
+        Self::Go,
+        Self::Ours,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -50,7 +56,9 @@ impl Bench {
         let pair = stage.ca.issue(&["hook.demo.svc"]).unwrap();
         stage.files.put_pair("tls", &pair);
         stage.files.put("tls.pem", pair.cert.clone() + &pair.key);
-        stage.files.put("signing.pub", stage.key.pair.public_key_pem());
+        stage
+            .files
+            .put("signing.pub", stage.key.pair.public_key_pem());
         let received = Arc::<(AtomicUsize, AtomicUsize)>::default();
         let webhook = |tls| {
             let received = Arc::clone(&received);
@@ -62,36 +70,68 @@ impl Bench {
             };
             block_on(TestServer::tcp("127.0.0.1:0", tls, handler)).unwrap()
         };
-        Self { http: webhook(None), https: webhook(Some(pair.server_config(None).unwrap())), stage, received }
+        Self {
+            http: webhook(None),
+            https: webhook(Some(pair.server_config(None).unwrap())),
+            stage,
+            received,
+        }
     }
 
     /// Requests and bytes at the webhook since the last call.
     pub fn take_received(&self) -> (usize, usize) {
-        (self.received.0.swap(0, Relaxed), self.received.1.swap(0, Relaxed))
+        (
+            self.received.0.swap(0, Relaxed),
+            self.received.1.swap(0, Relaxed),
+        )
     }
 
     /// The process, unless there is none, and the port to call.
     pub fn start(&self, contender: Contender, scenario: &Scenario) -> (Option<Daemon>, u16) {
-        let (stage, port, is_https) = (&self.stage, free_port(), scenario.shape == Shape::HttpsUpstream);
-        let (scheme, webhook) = if is_https { ("https", self.https.port) } else { ("http", self.http.port) };
-        let (upstream, audience) = (format!("{scheme}://127.0.0.1:{webhook}"), format!("{ORIGIN}/validate"));
+        let (stage, port, is_https) = (
+            &self.stage,
+            free_port(),
+            scenario.shape == Shape::HttpsUpstream,
+        );
+        let (scheme, webhook) = if is_https {
+            ("https", self.https.port)
+        } else {
+            ("http", self.http.port)
+        };
+        let (upstream, audience) = (
+            format!("{scheme}://127.0.0.1:{webhook}"),
+            format!("{ORIGIN}/validate"),
+        );
         // HAProxy can only query a body that fits its buffer.
-        let buffer = if contender == Contender::HaproxyJwt { scenario.bytes + 12_384 } else { 16_384 };
+        let buffer = if contender == Contender::HaproxyJwt {
+            scenario.bytes + 12_384
+        } else {
+            16_384
+        };
         let values = [
             ("@DIR@", stage.files.arg("")),
             ("@PORT@", port.to_string()),
             ("@WEBHOOK@", webhook.to_string()),
             ("@SCHEME@", scheme.into()),
-            ("@TLS@", if is_https { "ssl verify none" } else { "" }.into()),
+            (
+                "@TLS@",
+                if is_https { "ssl verify none" } else { "" }.into(),
+            ),
             ("@BUFFER@", buffer.max(16_384).to_string()),
             ("@ISSUER@", stage.issuer.url.clone()),
             ("@AUDIENCE@", audience.clone()),
         ];
         let peer_file = |names: &[&str]| {
-            let text: String = names.iter().map(|name| read(&format!("benches/peers/{name}"))).collect();
-            stage
-                .files
-                .put("peer.conf", values.iter().fold(text, |text, (key, value)| text.replace(key, value)))
+            let text: String = names
+                .iter()
+                .map(|name| read(&format!("benches/peers/{name}")))
+                .collect();
+            stage.files.put(
+                "peer.conf",
+                values
+                    .iter()
+                    .fold(text, |text, (key, value)| text.replace(key, value)),
+            )
         };
         let mut command = Command::new("taskset");
         command.args(["--cpu-list", "1"]);
@@ -99,9 +139,11 @@ impl Bench {
             Contender::Direct => return (None, self.https.port),
             Contender::Nginx => command.args(["nginx", "-c", &peer_file(&["nginx.conf"])]),
             Contender::Haproxy => command.args(["haproxy", "-f", &peer_file(&["haproxy.cfg"])]),
-            Contender::HaproxyJwt => {
-                command.args(["haproxy", "-f", &peer_file(&["haproxy.cfg", "haproxy-jwt.cfg"])])
-            }
+            Contender::HaproxyJwt => command.args([
+                "haproxy",
+                "-f",
+                &peer_file(&["haproxy.cfg", "haproxy-jwt.cfg"]),
+            ]),
             Contender::Go => command
                 .args([
                     "oidc-proxy",
@@ -119,7 +161,9 @@ impl Bench {
                 command.arg(binary()).args([
                     "serve",
                     "--config",
-                    &stage.configure(json!({"listen": format!("127.0.0.1:{port}"), "upstream": upstream})),
+                    &stage.configure(
+                        json!({"listen": format!("127.0.0.1:{port}"), "upstream": upstream}),
+                    ),
                 ])
             }
         };

@@ -38,7 +38,8 @@ pub fn take_turn(bench: &Bench, scenario: &Scenario, contender: Contender) -> Tu
     let (process, port) = bench.start(contender, scenario);
     let (stage, body) = (&bench.stage, review_of_size(scenario.bytes));
     let claims = stage.claims("/validate", "apps");
-    let signer = (scenario.shape == Shape::Refusal).then(|| SigningKey::new(Algorithm::RS256).unwrap());
+    let signer =
+        (scenario.shape == Shape::Refusal).then(|| SigningKey::new(Algorithm::RS256).unwrap());
     let token = signer
         .as_ref()
         .unwrap_or(&stage.key)
@@ -59,27 +60,52 @@ pub fn take_turn(bench: &Bench, scenario: &Scenario, contender: Contender) -> Tu
 
     let cpu = || process.as_ref().map_or(f64::NAN, cpu_microseconds);
     let (cpu_before, start) = (cpu(), Instant::now());
-    let requests =
-        tokens.map_or_else(|| load.h2load(scenario.requests, CONNECTIONS, &[]), |file| load.wrk(file)) as f64;
-    let (cpu_microseconds, per_second) =
-        ((cpu() - cpu_before) / requests, requests / start.elapsed().as_secs_f64());
-    let (p50, p99) = if tokens.is_some() { (f64::NAN, f64::NAN) } else { load.latency() };
-    let [peak_mebibytes, heap_mebibytes] =
-        ["VmHWM", "RssAnon"].map(|field| process.as_ref().map_or(f64::NAN, |process| process.memory(field)));
-    Turn { cpu_microseconds, per_second, peak_mebibytes, heap_mebibytes, p50, p99 }
+    let requests = tokens.map_or_else(
+        || load.h2load(scenario.requests, CONNECTIONS, &[]),
+        |file| load.wrk(file),
+    ) as f64;
+    let (cpu_microseconds, per_second) = (
+        (cpu() - cpu_before) / requests,
+        requests / start.elapsed().as_secs_f64(),
+    );
+    let (p50, p99) = if tokens.is_some() {
+        (f64::NAN, f64::NAN)
+    } else {
+        load.latency()
+    };
+    let [peak_mebibytes, heap_mebibytes] = ["VmHWM", "RssAnon"].map(|field| {
+        process
+            .as_ref()
+            .map_or(f64::NAN, |process| process.memory(field))
+    });
+    Turn {
+        cpu_microseconds,
+        per_second,
+        peak_mebibytes,
+        heap_mebibytes,
+        p50,
+        p99,
+    }
 }
 
 /// User and system time of all its threads, from the scheduler's own count.
 fn cpu_microseconds(process: &Daemon) -> f64 {
     let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap();
-    let counts = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-    counts.map(|count| count.split(' ').next().unwrap().parse::<f64>().unwrap() / 1000.0).sum()
+    let counts =
+        threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    counts
+        .map(|count| count.split(' ').next().unwrap().parse::<f64>().unwrap() / 1000.0)
+        .sum()
 }
 
 fn token_file(stage: &Stage) -> &'static String {
     static FILE: OnceLock<String> = OnceLock::new();
     let token = |_| stage.key.sign(&stage.claims("/validate", "apps")).unwrap() + "\n";
-    FILE.get_or_init(|| stage.files.put("tokens.txt", (0..TOKENS).map(token).collect::<String>()))
+    FILE.get_or_init(|| {
+        stage
+            .files
+            .put("tokens.txt", (0..TOKENS).map(token).collect::<String>())
+    })
 }
 
 impl Load<'_> {
@@ -102,14 +128,24 @@ impl Load<'_> {
             "-H",
             "Content-Type: application/json",
         ]);
-        command.args(["-H", &format!("Authorization: Bearer {}", self.token)]).args(extra);
+        command
+            .args(["-H", &format!("Authorization: Bearer {}", self.token)])
+            .args(extra);
         if self.scenario.shape == Shape::NewConnection {
             command.args(["-H", "Connection: close"]);
         }
         let output = run(command.arg(&self.url), "").succeeds();
-        let (passed, refused) =
-            if self.scenario.shape == Shape::Refusal { (0, requests) } else { (requests, 0) };
-        assert_contains(&output, &[&format!("status codes: {passed} 2xx, 0 3xx, {refused} 4xx, 0 5xx")]);
+        let (passed, refused) = if self.scenario.shape == Shape::Refusal {
+            (0, requests)
+        } else {
+            (requests, 0)
+        };
+        assert_contains(
+            &output,
+            &[&format!(
+                "status codes: {passed} 2xx, 0 3xx, {refused} 4xx, 0 5xx"
+            )],
+        );
         assert_eq!(
             self.bench.take_received(),
             (passed, passed * self.body_size),
@@ -123,7 +159,11 @@ impl Load<'_> {
         command
             .args(["-t1", &format!("-c{CONNECTIONS}"), "-d2s", "-s"])
             .arg(repository("benches/peers/tokens.lua"));
-        let output = run(command.args([&self.url, "--", token_file, &self.body_file]), "").succeeds();
+        let output = run(
+            command.args([&self.url, "--", token_file, &self.body_file]),
+            "",
+        )
+        .succeeds();
         let result: Vec<usize> = output
             .rsplit("result")
             .next()
@@ -134,14 +174,20 @@ impl Load<'_> {
         // It stops by the clock, with some requests still on their way.
         pause(0.2);
         let (forwarded, _) = self.bench.take_received();
-        assert!(result[1] == 0 && (result[0]..=result[0] + CONNECTIONS).contains(&forwarded), "{output}");
+        assert!(
+            result[1] == 0 && (result[0]..=result[0] + CONNECTIONS).contains(&forwarded),
+            "{output}"
+        );
         forwarded
     }
 
     /// h2load paces each connection with a timer of 10 ms or more, and starts them spread over one such tick.
     fn latency(&self) -> (f64, f64) {
         let (rate, seconds) = self.scenario.fixed_rate;
-        let (connections, log) = (rate.div_ceil(100), self.bench.stage.files.path("latency.tsv"));
+        let (connections, log) = (
+            rate.div_ceil(100),
+            self.bench.stage.files.path("latency.tsv"),
+        );
         let _ = fs::remove_file(&log);
         let pacing = [
             &format!("--rps={}", rate / connections),
@@ -156,9 +202,13 @@ impl Load<'_> {
         let log = fs::read_to_string(log).unwrap();
         // The first tenth waits behind handshakes and new connections to the webhook.
         let settled = log.lines().skip(rate * seconds / 10);
-        let mut latencies: Vec<f64> =
-            settled.map(|line| line.split('\t').nth(2).unwrap().parse().unwrap()).collect();
+        let mut latencies: Vec<f64> = settled
+            .map(|line| line.split('\t').nth(2).unwrap().parse().unwrap())
+            .collect();
         latencies.sort_by(f64::total_cmp);
-        (latencies[latencies.len() / 2], latencies[latencies.len() * 99 / 100])
+        (
+            latencies[latencies.len() / 2],
+            latencies[latencies.len() * 99 / 100],
+        )
     }
 }

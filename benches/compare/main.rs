@@ -37,14 +37,16 @@ struct Args {
 
 fn main() {
     let args = Args::parse();
-    run(Command::new("taskset").args(["--pid", "--cpu-list", "0", &std::process::id().to_string()]), "")
-        .succeeds();
+    run(
+        Command::new("taskset").args(["--pid", "--cpu-list", "0", &std::process::id().to_string()]),
+        "",
+    )
+    .succeeds();
     let bench = Bench::new();
     let mut results = Results::default();
-    for scenario in SCENARIOS
-        .iter()
-        .filter(|scenario| args.only.is_empty() || args.only.iter().any(|name| name == scenario.name))
-    {
+    for scenario in SCENARIOS.iter().filter(|scenario| {
+        args.only.is_empty() || args.only.iter().any(|name| name == scenario.name)
+    }) {
         for round in 0..usize::from(args.rounds) {
             let mut order = Contender::ALL
                 .into_iter()
@@ -54,7 +56,12 @@ fn main() {
             order.rotate_left(first);
             for contender in order {
                 let turn = load::take_turn(&bench, scenario, contender);
-                eprintln!("{}, round {}, {}: {turn:.1?}", scenario.name, round + 1, contender.name());
+                eprintln!(
+                    "{}, round {}, {}: {turn:.1?}",
+                    scenario.name,
+                    round + 1,
+                    contender.name()
+                );
                 results.add(scenario, contender, turn);
             }
         }

@@ -25,7 +25,11 @@ fn cell(value: f64) -> String {
 }
 
 fn pair(first: f64, second: f64) -> String {
-    if first.is_nan() { cell(first) } else { format!("{} / {}", cell(first), cell(second)) }
+    if first.is_nan() {
+        cell(first)
+    } else {
+        format!("{} / {}", cell(first), cell(second))
+    }
 }
 
 impl Results {
@@ -51,7 +55,9 @@ impl Results {
     }
 
     pub fn print_tables(&self) {
-        self.table("CPU per request, µs", |scenario, who| cell(self.cpu(scenario, who)));
+        self.table("CPU per request, µs", |scenario, who| {
+            cell(self.cpu(scenario, who))
+        });
         self.table("Requests per second", |scenario, who| {
             cell(self.of(scenario, who, |turn| turn.per_second))
         });
@@ -62,7 +68,10 @@ impl Results {
                     .filter(|added| !added.is_nan())
                     .unwrap_or(self.of(scenario, who, field))
             };
-            pair(percentile(|turn| turn.p50).round(), percentile(|turn| turn.p99).round())
+            pair(
+                percentile(|turn| turn.p50).round(),
+                percentile(|turn| turn.p99).round(),
+            )
         });
         self.table("Peak memory / heap at the end, MiB", |scenario, who| {
             let heap = self.of(scenario, who, |turn| turn.heap_mebibytes);
@@ -72,15 +81,27 @@ impl Results {
 
     fn table(&self, title: &str, cell: impl Fn(&str, Contender) -> String) {
         let proxies = &Contender::ALL[1..];
-        println!("\n| {title} | {} |", proxies.iter().map(|who| who.name()).collect::<Vec<_>>().join(" | "));
+        println!(
+            "\n| {title} | {} |",
+            proxies
+                .iter()
+                .map(|who| who.name())
+                .collect::<Vec<_>>()
+                .join(" | ")
+        );
         println!("|---|{}", "--:|".repeat(proxies.len()));
-        for scenario in
-            SCENARIOS.iter().filter(|scenario| self.0.iter().any(|(name, ..)| *name == scenario.name))
+        for scenario in SCENARIOS
+            .iter()
+            .filter(|scenario| self.0.iter().any(|(name, ..)| *name == scenario.name))
         {
             println!(
                 "| {} | {} |",
                 scenario.name,
-                proxies.iter().map(|who| cell(scenario.name, *who)).collect::<Vec<_>>().join(" | ")
+                proxies
+                    .iter()
+                    .map(|who| cell(scenario.name, *who))
+                    .collect::<Vec<_>>()
+                    .join(" | ")
             );
         }
     }
@@ -95,10 +116,30 @@ impl Results {
                 1.0,
                 0.75,
             ),
-            ("The same, to HAProxy with JWT", ours / self.cpu(MAIN, HaproxyJwt), 0.35, 0.25),
-            ("The same, to the Go proxy", ours / self.cpu(MAIN, Go), 0.35, 0.25),
-            ("Added p99 at 1,000 requests/s, to nginx", p99(Ours) / p99(Nginx), 1.25, 1.0),
-            ("Peak memory in the 4 KB run, MiB", self.of(MAIN, Ours, |turn| turn.peak_mebibytes), 10.0, 6.0),
+            (
+                "The same, to HAProxy with JWT",
+                ours / self.cpu(MAIN, HaproxyJwt),
+                0.35,
+                0.25,
+            ),
+            (
+                "The same, to the Go proxy",
+                ours / self.cpu(MAIN, Go),
+                0.35,
+                0.25,
+            ),
+            (
+                "Added p99 at 1,000 requests/s, to nginx",
+                p99(Ours) / p99(Nginx),
+                1.25,
+                1.0,
+            ),
+            (
+                "Peak memory in the 4 KB run, MiB",
+                self.of(MAIN, Ours, |turn| turn.peak_mebibytes),
+                10.0,
+                6.0,
+            ),
             (
                 "CPU per byte at 12 MB, to that at 1.2 MB",
                 self.cpu("12 MB", Ours) / 10.0 / self.cpu("1.2 MB", Ours),
@@ -108,7 +149,9 @@ impl Results {
             ("Start to ready, ms", milliseconds_to_ready, 50.0, 20.0),
         ];
         println!("\n| Target | Measured | Must | Aim | Meets |\n|---|--:|--:|--:|---|");
-        for (name, measured, must, aim) in targets.into_iter().filter(|(_, measured, ..)| !measured.is_nan())
+        for (name, measured, must, aim) in targets
+            .into_iter()
+            .filter(|(_, measured, ..)| !measured.is_nan())
         {
             let meets = [(aim, "aim"), (must, "must")]
                 .into_iter()
@@ -121,7 +164,10 @@ impl Results {
     }
 
     pub fn chart(&self) -> String {
-        let mut bars: Vec<_> = Contender::ALL[1..].iter().map(|who| (*who, self.cpu(MAIN, *who))).collect();
+        let mut bars: Vec<_> = Contender::ALL[1..]
+            .iter()
+            .map(|who| (*who, self.cpu(MAIN, *who)))
+            .collect();
         bars.sort_by(|a, b| a.1.total_cmp(&b.1));
         let longest = bars.last().unwrap().1;
         let rows = bars.iter().enumerate().map(|(row, (who, cpu))| {

@@ -12,7 +12,9 @@ use crate::{contender::Bench, report::median};
 /// From starting the process to the first 200 from `/readyz`, with keys in a file.
 pub fn milliseconds_to_ready(bench: &Bench) -> f64 {
     let stage = &bench.stage;
-    stage.files.put("keys.json", json!({"keys": [stage.key.jwk()]}).to_string());
+    stage
+        .files
+        .put("keys.json", json!({"keys": [stage.key.jwk()]}).to_string());
     median((0..15).map(|_| {
         let admin = format!("127.0.0.1:{}", free_port());
         let config = stage.configure(json!({"issuers": [{"issuer": stage.issuer.url, "jwksFile": "keys.json"}], "admin": {"listen": admin}}));

@@ -9,8 +9,12 @@ pub fn run() {
     let proxy = stage.start(json!({}));
     assert_eq!(proxy.verdict(&stage.call()), "ok");
     let before = proxy.process.memory("VmRSS");
-    let (call, together) =
-        (stage.call_as("/validate", "apps").body(review_of_size(12_500_000)), Barrier::new(16));
+    let (call, together) = (
+        stage
+            .call_as("/validate", "apps")
+            .body(review_of_size(12_500_000)),
+        Barrier::new(16),
+    );
     std::thread::scope(|scope| {
         for _ in 0..16 {
             scope.spawn(|| {

@@ -17,9 +17,11 @@ type Trickle = Box<dyn FnMut() -> bool + Send>;
 /// A third are silent, a third trickle a handshake, and a third trickle long headers.
 fn join(proxy: &Proxy, index: usize) -> Trickle {
     if index % 3 == 2 {
-        let Ok(mut connection) = proxy.client.try_connect(proxy.address()) else { return Box::new(|| false) };
-        let _ =
-            connection.write(format!("POST /validate HTTP/1.1\r\nX-Slow: {}", "a".repeat(30_000)).as_bytes());
+        let Ok(mut connection) = proxy.client.try_connect(proxy.address()) else {
+            return Box::new(|| false);
+        };
+        let _ = connection
+            .write(format!("POST /validate HTTP/1.1\r\nX-Slow: {}", "a".repeat(30_000)).as_bytes());
         return Box::new(move || connection.write(b"a").is_ok());
     }
     let mut stream = TcpStream::connect(proxy.address()).unwrap();
@@ -41,8 +43,12 @@ fn slowest_of_100_calls(stage: &Stage, proxy: &Proxy) -> Duration {
 
 pub fn run() {
     let stage = Stage::default();
-    for (name, limit) in [("the default limit", None), ("room for all of them", Some(4000))] {
-        let proxy = stage.start(json!({"limits": {"maxConnections": limit, "handshakeTimeout": "1m"}}));
+    for (name, limit) in [
+        ("the default limit", None),
+        ("room for all of them", Some(4000)),
+    ] {
+        let proxy =
+            stage.start(json!({"limits": {"maxConnections": limit, "handshakeTimeout": "1m"}}));
         let quiet = slowest_of_100_calls(&stage, &proxy);
         let mut crowd: Vec<_> = (0..CROWD).map(|index| join(&proxy, index)).collect();
         let is_done = AtomicBool::new(false);
@@ -61,7 +67,10 @@ pub fn run() {
             is_done.store(true, Relaxed);
             slowest
         });
-        let (held, peak) = (proxy.metric("connections", &["anonymous"]), proxy.process.memory("VmHWM"));
+        let (held, peak) = (
+            proxy.metric("connections", &["anonymous"]),
+            proxy.process.memory("VmHWM"),
+        );
         println!(
             "crowd, with {name}: the slowest of 100 calls took {crowded:.1?}, against {quiet:.1?} alone; {held} held, peak {peak:.0} MiB"
         );

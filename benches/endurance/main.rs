@@ -23,7 +23,14 @@ struct Args {
 fn main() {
     let args = Args::parse();
     let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .unwrap();
     burst::run();
     crowd::run();
     soak::run(args.requests, args.seconds);

@@ -27,7 +27,9 @@ struct Soak {
 pub fn run(min_requests: u64, min_seconds: u64) {
     let (stage, port) = (Stage::default(), free_port());
     let _webhook = Daemon::start(
-        Command::new("node").arg(repository("integration/node/webhook.mjs")).arg(port.to_string()),
+        Command::new("node")
+            .arg(repository("integration/node/webhook.mjs"))
+            .arg(port.to_string()),
     )
     .listening_on(port);
     let settings = |round: usize| {
@@ -36,7 +38,12 @@ pub fn run(min_requests: u64, min_seconds: u64) {
     };
     let key = RwLock::new(SigningKey::new(Algorithm::ES256).unwrap());
     stage.issuer.publish(&[&key.read().unwrap()]);
-    let soak = Soak { proxy: stage.start(settings(0)), stage, key, requests: AtomicU64::new(0) };
+    let soak = Soak {
+        proxy: stage.start(settings(0)),
+        stage,
+        key,
+        requests: AtomicU64::new(0),
+    };
     let mut connections: Vec<_> = (0..WORKERS).map(|_| soak.proxy.connect()).collect();
 
     let (start, mut memory) = (Instant::now(), Vec::new());
@@ -44,7 +51,10 @@ pub fn run(min_requests: u64, min_seconds: u64) {
         || start.elapsed().as_secs() < min_seconds
         || memory.len() < 4
     {
-        assert!(start.elapsed().as_secs() < 3600, "the soak is too slow to finish");
+        assert!(
+            start.elapsed().as_secs() < 3600,
+            "the soak is too slow to finish"
+        );
         let round = memory.len() + 1;
         std::thread::scope(|scope| {
             for connection in &mut connections {
@@ -52,7 +62,9 @@ pub fn run(min_requests: u64, min_seconds: u64) {
             }
             pause(1.0);
             soak.stage.configure(settings(round));
-            soak.stage.files.put_pair("tls", &soak.stage.ca.issue(&["hook.demo.svc"]).unwrap());
+            soak.stage
+                .files
+                .put_pair("tls", &soak.stage.ca.issue(&["hook.demo.svc"]).unwrap());
             soak.rotate_key();
         });
         memory.push(soak.proxy.process.memory("VmRSS"));
@@ -67,7 +79,10 @@ pub fn run(min_requests: u64, min_seconds: u64) {
     );
     assert_eq!(soak.proxy.metric("requests_total", &[]), requests as f64);
     for component in ["config", "certificate"] {
-        assert_eq!(soak.proxy.metric("reloads_total", &[component, "success"]), rounds);
+        assert_eq!(
+            soak.proxy.metric("reloads_total", &[component, "success"]),
+            rounds
+        );
     }
     assert!(last - warm < MAX_GROWTH_MEBIBYTES, "{memory:?}");
 }
@@ -75,7 +90,10 @@ pub fn run(min_requests: u64, min_seconds: u64) {
 impl Soak {
     /// The new key signs at once, and the one before the last is withdrawn.
     fn rotate_key(&self) {
-        let (next, mut current) = (SigningKey::new(Algorithm::ES256).unwrap(), self.key.write().unwrap());
+        let (next, mut current) = (
+            SigningKey::new(Algorithm::ES256).unwrap(),
+            self.key.write().unwrap(),
+        );
         self.stage.issuer.publish(&[&current, &next]);
         *current = next;
     }
@@ -85,7 +103,14 @@ impl Soak {
         let (start, stage) = (Instant::now(), &self.stage);
         while start.elapsed() < BUSY {
             let signed = |path, group| {
-                stage.anonymous().token(&self.key.read().unwrap().sign(&stage.claims(path, group)).unwrap())
+                stage.anonymous().token(
+                    &self
+                        .key
+                        .read()
+                        .unwrap()
+                        .sign(&stage.claims(path, group))
+                        .unwrap(),
+                )
             };
             let valid = signed("/validate", "apps");
             let others = [
@@ -99,7 +124,10 @@ impl Soak {
             {
                 let answer = connection.send(call);
                 assert_eq!(answer.verdict(), expected);
-                assert!(expected != "ok" || answer.body.contains(r#""warnings":["verified"]"#), "{answer:?}");
+                assert!(
+                    expected != "ok" || answer.body.contains(r#""warnings":["verified"]"#),
+                    "{answer:?}"
+                );
                 if self.requests.fetch_add(1, Relaxed).is_multiple_of(1000) {
                     *connection = self.proxy.connect();
                 }

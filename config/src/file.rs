@@ -29,9 +29,14 @@ pub fn parse(text: &str) -> Result<File, Error> {
 
 fn describe(error: &serde_saphyr::Error) -> String {
     let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    let shown = rendered.strip_prefix("error: ").unwrap_or(&rendered).trim_end();
+    let shown = rendered
+        .strip_prefix("error: ")
+        .unwrap_or(&rendered)
+        .trim_end();
     match error.without_snippet() {
-        serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => match near_match(field, expected) {
+        serde_saphyr::Error::SerdeUnknownField {
+            field, expected, ..
+        } => match near_match(field, expected) {
             Some(key) => format!("{shown}\nDid you mean `{key}`?"),
             None => format!("{shown}\nRemove the key, or check its indentation."),
         },

@@ -51,8 +51,17 @@ impl Config {
     ///
     /// A probe may share its path with another route; `is_read` (GET or HEAD) then decides between them.
     pub fn route_for(&self, path: &str, is_read: bool) -> Option<(usize, &Route)> {
-        let matching = self.routes.iter().enumerate().filter(|(_, route)| route.matches(path));
-        matching.max_by_key(|(_, route)| (is_read == (route.kind == RouteType::Probe), route.closeness()))
+        let matching = self
+            .routes
+            .iter()
+            .enumerate()
+            .filter(|(_, route)| route.matches(path));
+        matching.max_by_key(|(_, route)| {
+            (
+                is_read == (route.kind == RouteType::Probe),
+                route.closeness(),
+            )
+        })
     }
 
     /// The route for a POST to a path as it is on the wire.
@@ -63,7 +72,10 @@ impl Config {
     /// A closer route than `chosen`, to which a webhook might take the path: Express ignores letter case, and
     /// Java servers drop `;parameters`.
     pub fn lookalike_of(&self, path: &str, chosen: &Route) -> Option<&Route> {
-        let mut closer = self.routes.iter().filter(|route| route.closeness() > chosen.closeness());
+        let mut closer = self
+            .routes
+            .iter()
+            .filter(|route| route.closeness() > chosen.closeness());
         closer.find(|route| route.kind == RouteType::Admission && route.resembles(path))
     }
 }
@@ -97,12 +109,19 @@ impl Route {
 
     fn resembles(&self, path: &str) -> bool {
         let mut given = bare_segments(path);
-        bare_segments(&self.path).all(|own| given.next().is_some_and(|one| one.eq_ignore_ascii_case(own)))
-            && (self.is_prefix || given.next().is_none())
+        bare_segments(&self.path).all(|own| {
+            given
+                .next()
+                .is_some_and(|one| one.eq_ignore_ascii_case(own))
+        }) && (self.is_prefix || given.next().is_none())
     }
 
     fn closeness(&self) -> usize {
-        if self.is_prefix { self.path.len() } else { usize::MAX }
+        if self.is_prefix {
+            self.path.len()
+        } else {
+            usize::MAX
+        }
     }
 }
 
@@ -169,7 +188,11 @@ impl UpstreamAddress {
 
 /// Whether a URL's host is `localhost` or a loopback address.
 pub fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    host == "localhost"
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|ip| ip.is_loopback())
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -190,7 +213,11 @@ pub enum UpstreamTrust {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Issuer {
     Cluster,
-    External { name: String, keys: KeyLocation, ca_file: Option<PathBuf> },
+    External {
+        name: String,
+        keys: KeyLocation,
+        ca_file: Option<PathBuf>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]

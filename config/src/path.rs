@@ -32,8 +32,9 @@ pub fn decode_path(raw: &str) -> Result<Cow<'_, str>, BadPath> {
             _ => return Err(BadPath::BrokenEscape),
         }
     }
-    let path =
-        percent_encoding::percent_decode_str(raw).decode_utf8().or(Err(BadPath::ForbiddenCharacter))?;
+    let path = percent_encoding::percent_decode_str(raw)
+        .decode_utf8()
+        .or(Err(BadPath::ForbiddenCharacter))?;
     // Node reads a backslash as a slash.
     if path.contains(|c: char| c == '\\' || c.is_control()) {
         return Err(BadPath::ForbiddenCharacter);
@@ -49,7 +50,9 @@ pub fn decode_path(raw: &str) -> Result<Cow<'_, str>, BadPath> {
 
 /// Java servers drop `;parameters` from a segment.
 pub(crate) fn bare_segments(path: &str) -> impl Iterator<Item = &str> {
-    path.split('/').filter_map(|segment| segment.split(';').next()).filter(|segment| !segment.is_empty())
+    path.split('/')
+        .filter_map(|segment| segment.split(';').next())
+        .filter(|segment| !segment.is_empty())
 }
 
 pub(crate) fn without_final_slash(path: &str) -> &str {
@@ -67,14 +70,20 @@ impl Audience {
     /// Text that is not an https URL is kept whole, and equals only itself.
     pub fn new(text: &str) -> Self {
         let Some(rest) = text.strip_prefix("https://") else {
-            return Self { origin: text.to_owned(), path: String::new() };
+            return Self {
+                origin: text.to_owned(),
+                path: String::new(),
+            };
         };
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let path = match decode_path(path) {
             Ok(decoded) => without_final_slash(&decoded).to_owned(),
             Err(_) => without_final_slash(path).to_owned(),
         };
-        Self { origin: format!("https://{}", host.strip_suffix(":443").unwrap_or(host)), path }
+        Self {
+            origin: format!("https://{}", host.strip_suffix(":443").unwrap_or(host)),
+            path,
+        }
     }
 
     /// Whether this is `origin` followed by the decoded `path`.

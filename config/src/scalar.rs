@@ -192,9 +192,15 @@ impl FromStr for Size {
             "Gi" => 1 << 30,
             _ => 0,
         };
-        match number.trim().parse::<f64>().map(|number| number * f64::from(factor)) {
+        match number
+            .trim()
+            .parse::<f64>()
+            .map(|number| number * f64::from(factor))
+        {
             Ok(bytes) if (1.0..=f64::from(1 << 30)).contains(&bytes) => Ok(Self(bytes as usize)),
-            _ => Err(format!("{text:?} is not a size from 1 byte to 1Gi. Write it like 32Mi or 33554432")),
+            _ => Err(format!(
+                "{text:?} is not a size from 1 byte to 1Gi. Write it like 32Mi or 33554432"
+            )),
         }
     }
 }
@@ -224,7 +230,9 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     // It also reads a capital M as months, which nobody means here.
     match is_short.then(|| humantime::parse_duration(&text.to_ascii_lowercase())) {
         Some(Ok(duration)) if duration <= YEAR => Ok(duration),
-        _ => Err(format!("{text:?} is not a duration of up to a year. Give it a unit: 30s, 1m30s or 24h")),
+        _ => Err(format!(
+            "{text:?} is not a duration of up to a year. Give it a unit: 30s, 1m30s or 24h"
+        )),
     }
 }
 

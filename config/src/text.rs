@@ -5,10 +5,16 @@ pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     match bytes {
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
-            let line = 1 + rest.iter().take(error.valid_up_to()).filter(|&&byte| byte == b'\n').count();
-            format!("line {line} is not valid UTF-8. Save the file as UTF-8")
-        }),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => {
+            str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
+                let line = 1 + rest
+                    .iter()
+                    .take(error.valid_up_to())
+                    .filter(|&&byte| byte == b'\n')
+                    .count();
+                format!("line {line} is not valid UTF-8. Save the file as UTF-8")
+            })
+        }
     }
 }
 

@@ -18,8 +18,16 @@ fn parse(bytes: impl AsRef<[u8]>) -> Result<Config, String> {
 
 /// `BASE`, with these lines in place of those that have the same keys.
 fn with(lines: &str) -> String {
-    let is_replaced = |old: &str| lines.lines().any(|new| new.split(':').next() == old.split(':').next());
-    BASE.lines().filter(|line| !is_replaced(line)).chain([lines, ""]).collect::<Vec<_>>().join("\n")
+    let is_replaced = |old: &str| {
+        lines
+            .lines()
+            .any(|new| new.split(':').next() == old.split(':').next())
+    };
+    BASE.lines()
+        .filter(|line| !is_replaced(line))
+        .chain([lines, ""])
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 #[test]
@@ -27,23 +35,45 @@ fn the_defaults_are_the_documented_ones() {
     let config = parse(BASE).unwrap();
     let limits = &config.limits;
     assert_eq!(
-        [limits.max_body_size, limits.max_buffered_size, limits.max_conversion_size],
+        [
+            limits.max_body_size,
+            limits.max_buffered_size,
+            limits.max_conversion_size
+        ],
         [32 << 20, 64 << 20, 64 << 20]
     );
     assert_eq!(
-        [limits.max_key_age, config.shutdown_delay, config.shutdown_timeout],
+        [
+            limits.max_key_age,
+            config.shutdown_delay,
+            config.shutdown_timeout
+        ],
         [86_400, 5, 30].map(Duration::from_secs)
     );
-    assert_eq!((config.issuers, config.admin_listen), (vec![Issuer::Cluster], vec![Listen::Any(9790)]));
+    assert_eq!(
+        (config.issuers, config.admin_listen),
+        (vec![Issuer::Cluster], vec![Listen::Any(9790)])
+    );
     assert_eq!(config.warnings, [""; 0]);
-    assert_eq!(parse(with("shutdown: {timeout: 4s}")).unwrap().shutdown_delay, Duration::from_secs(2));
+    assert_eq!(
+        parse(with("shutdown: {timeout: 4s}"))
+            .unwrap()
+            .shutdown_delay,
+        Duration::from_secs(2)
+    );
 }
 
 #[test]
 fn a_probe_takes_only_the_reads_of_a_path_that_it_shares() {
     for other in ["{path: /}", "{prefix: /}"] {
-        let config = parse(with(&format!("routes: [{other}, {{path: /, type: probe}}]"))).unwrap();
-        assert_eq!([false, true].map(|is_read| config.route_for("/", is_read).unwrap().0), [0, 1]);
+        let config = parse(with(&format!(
+            "routes: [{other}, {{path: /, type: probe}}]"
+        )))
+        .unwrap();
+        assert_eq!(
+            [false, true].map(|is_read| config.route_for("/", is_read).unwrap().0),
+            [0, 1]
+        );
     }
 }
 
@@ -60,7 +90,9 @@ fn a_file_as_people_save_it_gives_the_same_result() {
         with("mode: Enforce"),
         with("listen: [':8443']"),
         with("origins: ['https://hook.demo.svc:443/']"),
-        with("limits:\nshutdown: {}\nissuers:\nclientCertificates: {}\nadmin:\nlog:\nforwardHeaders:"),
+        with(
+            "limits:\nshutdown: {}\nissuers:\nclientCertificates: {}\nadmin:\nlog:\nforwardHeaders:",
+        ),
         with(
             "limits: {maxBodySize: 33554432, maxBufferedSize: 64MiB, maxConversionSize: 6.7108864e+07, maxKeyAge: 23h59m60s}",
         ),
@@ -69,9 +101,17 @@ fn a_file_as_people_save_it_gives_the_same_result() {
     for variant in variants {
         assert_eq!(parse(&variant), parse(BASE), "{variant}");
     }
-    let utf16: Vec<u8> = format!("\u{feff}{BASE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{BASE}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     assert_eq!(parse(utf16), parse(BASE));
-    assert_eq!(parse(with("shutdown: {timeout: 1m30s}")).unwrap().shutdown_timeout, Duration::from_secs(90));
+    assert_eq!(
+        parse(with("shutdown: {timeout: 1m30s}"))
+            .unwrap()
+            .shutdown_timeout,
+        Duration::from_secs(90)
+    );
 }
 
 #[test]
@@ -85,7 +125,10 @@ fn an_unknown_key_shows_its_line_and_the_near_match() {
 #[test]
 fn each_error_states_the_rule_or_the_fix() {
     let errors = [
-        ("apiVersion: v2", "Write `apiVersion: webhook-auth-proxy/v1`"),
+        (
+            "apiVersion: v2",
+            "Write `apiVersion: webhook-auth-proxy/v1`",
+        ),
         ("mode:", "mode: this is required"),
         ("mode: audit", "Write one of: enforce, observe"),
         ("mode: enforce\nmode: observe", "duplicate"),
@@ -94,74 +137,199 @@ fn each_error_states_the_rule_or_the_fix() {
         ("listen: :8080", "the proxy would call itself"),
         ("listen: :9790", "admin.listen: `listen` has port 9790 too"),
         ("tls: {certFile: a}", "Write both certFile and keyFile"),
-        ("tls: {secret: other/name}", "the namespace is the pod's own"),
+        (
+            "tls: {secret: other/name}",
+            "the namespace is the pod's own",
+        ),
         ("tls: {secret: a, issueFor: []}", "one or more DNS names"),
-        ("upstream: {url: 'localhost:8080'}", "Write http://HOST:PORT"),
-        ("upstream: {url: 'http://Bücher:8080'}", "Write http://HOST:PORT"),
-        ("issuers: [{issuer: 'https://Bücher.example'}]", "in its xn-- form"),
-        ("upstream: {url: 'http://127.0.0.1:8080/validate'}", "each call keeps its own path"),
-        ("upstream: {url: 'https://127.0.0.1:9443'}", "exactly one way to trust"),
-        ("upstream: {url: 'https://hook.example', verify: none}", "legal only for a loopback url"),
-        ("upstream: {url: 'https://127.0.0.1.example', verify: none}", "legal only for a loopback url"),
-        ("upstream: {url: 'http://127.0.0.1:1', caFile: a}", "need an https:// url"),
-        ("upstream: {url: 'https://[::1]:1', verify: none, clientKeyFile: a}", "Write both or neither"),
+        (
+            "upstream: {url: 'localhost:8080'}",
+            "Write http://HOST:PORT",
+        ),
+        (
+            "upstream: {url: 'http://Bücher:8080'}",
+            "Write http://HOST:PORT",
+        ),
+        (
+            "issuers: [{issuer: 'https://Bücher.example'}]",
+            "in its xn-- form",
+        ),
+        (
+            "upstream: {url: 'http://127.0.0.1:8080/validate'}",
+            "each call keeps its own path",
+        ),
+        (
+            "upstream: {url: 'https://127.0.0.1:9443'}",
+            "exactly one way to trust",
+        ),
+        (
+            "upstream: {url: 'https://hook.example', verify: none}",
+            "legal only for a loopback url",
+        ),
+        (
+            "upstream: {url: 'https://127.0.0.1.example', verify: none}",
+            "legal only for a loopback url",
+        ),
+        (
+            "upstream: {url: 'http://127.0.0.1:1', caFile: a}",
+            "need an https:// url",
+        ),
+        (
+            "upstream: {url: 'https://[::1]:1', verify: none, clientKeyFile: a}",
+            "Write both or neither",
+        ),
         ("origins: []", "has no audience to expect"),
         ("origins: [hook.demo.svc]", "is not an https origin"),
-        ("origins: ['https://hook.demo.svc/validate']", "the request's path is added to it"),
+        (
+            "origins: ['https://hook.demo.svc/validate']",
+            "the request's path is added to it",
+        ),
         ("routes: []", "without a route"),
-        ("routes: [{path: /a, prefix: /a}]", "exactly one of `path` and `prefix`"),
+        (
+            "routes: [{path: /a, prefix: /a}]",
+            "exactly one of `path` and `prefix`",
+        ),
         ("routes: [{path: validate}]", "does not start with /"),
         ("routes: [{path: /a/*}]", "use `prefix`"),
-        ("routes: [{path: /a}, {path: /a/, type: conversion}]", "has a route already"),
-        ("routes: [{path: /a, mode: observe}]", "unknown field `mode`"),
-        ("routes: [{prefix: /a, type: probe}]", "cannot have a prefix"),
-        ("routes: [{prefix: /a, type: conversion}]", "cannot have a prefix"),
-        ("routes: [{path: /a, type: probe, subjects: [a]}]", "takes no credential"),
-        ("routes: [{path: /a, subjects: []}]", "routes[0].subjects: an allow-list cannot be empty"),
-        ("routes: [{path: /a, subjects: null}]", "routes[0].subjects: an allow-list cannot be empty"),
-        ("routes:\n- path: /a\n  configurations:", "routes[0].configurations: an allow-list cannot be empty"),
-        ("routes: [{path: /a, issuers: ['']}]", "routes[0].issuers: an allow-list cannot be empty"),
-        ("routes: [{path: /a, audiences: []}]", "routes[0].audiences: an allow-list cannot be empty"),
-        ("routes: [{path: /a, configurations: [demo]}]", "Write validating/NAME or mutating/NAME"),
-        ("issuers: [{issuer: 'http://issuer.example'}]", "only loopback may use plain HTTP"),
-        ("issuers: [{issuer: a, jwksUrl: 'http://127.0.0.1@keys.example/'}]", "a password in a URL"),
-        ("issuers: [{issuer: a, jwksUrl: 'https://a/', jwksFile: a}]", "keys have one source"),
+        (
+            "routes: [{path: /a}, {path: /a/, type: conversion}]",
+            "has a route already",
+        ),
+        (
+            "routes: [{path: /a, mode: observe}]",
+            "unknown field `mode`",
+        ),
+        (
+            "routes: [{prefix: /a, type: probe}]",
+            "cannot have a prefix",
+        ),
+        (
+            "routes: [{prefix: /a, type: conversion}]",
+            "cannot have a prefix",
+        ),
+        (
+            "routes: [{path: /a, type: probe, subjects: [a]}]",
+            "takes no credential",
+        ),
+        (
+            "routes: [{path: /a, subjects: []}]",
+            "routes[0].subjects: an allow-list cannot be empty",
+        ),
+        (
+            "routes: [{path: /a, subjects: null}]",
+            "routes[0].subjects: an allow-list cannot be empty",
+        ),
+        (
+            "routes:\n- path: /a\n  configurations:",
+            "routes[0].configurations: an allow-list cannot be empty",
+        ),
+        (
+            "routes: [{path: /a, issuers: ['']}]",
+            "routes[0].issuers: an allow-list cannot be empty",
+        ),
+        (
+            "routes: [{path: /a, audiences: []}]",
+            "routes[0].audiences: an allow-list cannot be empty",
+        ),
+        (
+            "routes: [{path: /a, configurations: [demo]}]",
+            "Write validating/NAME or mutating/NAME",
+        ),
+        (
+            "issuers: [{issuer: 'http://issuer.example'}]",
+            "only loopback may use plain HTTP",
+        ),
+        (
+            "issuers: [{issuer: a, jwksUrl: 'http://127.0.0.1@keys.example/'}]",
+            "a password in a URL",
+        ),
+        (
+            "issuers: [{issuer: a, jwksUrl: 'https://a/', jwksFile: a}]",
+            "keys have one source",
+        ),
         ("issuers: [{cluster: true, issuer: a}]", "stands alone"),
-        ("issuers: [{cluster: true}, {cluster: true}]", "listed twice"),
-        ("clientCertificates: {caFile: a}", "clientCertificates.names: this is required"),
-        ("clientCertificates: {caFile: a, names: []}", "an allow-list cannot be empty"),
-        ("forwardHeaders: [Authorization]", "a credential or a forged identity"),
-        ("forwardHeaders: [X_Webhook_Auth_Subject]", "a credential or a forged identity"),
+        (
+            "issuers: [{cluster: true}, {cluster: true}]",
+            "listed twice",
+        ),
+        (
+            "clientCertificates: {caFile: a}",
+            "clientCertificates.names: this is required",
+        ),
+        (
+            "clientCertificates: {caFile: a, names: []}",
+            "an allow-list cannot be empty",
+        ),
+        (
+            "forwardHeaders: [Authorization]",
+            "a credential or a forged identity",
+        ),
+        (
+            "forwardHeaders: [X_Webhook_Auth_Subject]",
+            "a credential or a forged identity",
+        ),
         ("forwardHeaders: [Content-Encoding]", "frames afresh"),
         ("limits: {maxBodySize: 32m}", "Write it like 32Mi"),
-        ("limits: {maxBufferedSize: 1Mi}", "must hold one whole review"),
+        (
+            "limits: {maxBufferedSize: 1Mi}",
+            "must hold one whole review",
+        ),
         ("limits: {maxKeyAge: 30}", "Give it a unit"),
         ("limits: {bodyTimeout: 0s}", "must be longer than 0"),
-        ("limits: {maxKeyAge: 18446744073709551615s1000ms}", "of up to a year"),
-        ("limits: {maxKeyAge: 1844674407 3709551615s1000ms}", "of up to a year"),
+        (
+            "limits: {maxKeyAge: 18446744073709551615s1000ms}",
+            "of up to a year",
+        ),
+        (
+            "limits: {maxKeyAge: 1844674407 3709551615s1000ms}",
+            "of up to a year",
+        ),
         ("shutdown: {delay: 30s}", "raise the timeout"),
     ];
     for (lines, expected) in errors {
         let error = parse(with(lines)).expect_err(lines);
         assert!(error.contains(expected), "{lines}\ngave {error}");
     }
-    assert!(parse("# nothing\n").unwrap_err().contains("the file is empty"));
-    assert!(parse(b"mode: \xff").unwrap_err().contains("Save the file as UTF-8"));
+    assert!(
+        parse("# nothing\n")
+            .unwrap_err()
+            .contains("the file is empty")
+    );
+    assert!(
+        parse(b"mode: \xff")
+            .unwrap_err()
+            .contains("Save the file as UTF-8")
+    );
 }
 
 #[test]
 fn settings_that_cannot_match_or_leave_the_pod_in_the_clear_get_a_warning() {
     let warnings = [
-        ("upstream: {url: 'http://hook.example'}", "leave the pod as plain HTTP"),
-        ("upstream: {url: 'https://127.0.0.1:1', caFile: a}", "Set serverName"),
-        ("origins: ['https://hook.demo.svc.cluster.local']", "Remove `.cluster.local`"),
+        (
+            "upstream: {url: 'http://hook.example'}",
+            "leave the pod as plain HTTP",
+        ),
+        (
+            "upstream: {url: 'https://127.0.0.1:1', caFile: a}",
+            "Set serverName",
+        ),
+        (
+            "origins: ['https://hook.demo.svc.cluster.local']",
+            "Remove `.cluster.local`",
+        ),
         ("issuers: []", "no caller can be verified"),
         (
             "routes: [{path: /a, binding: mutating, configurations: [validating/a]}]",
             "can never match under `binding: mutating`",
         ),
-        ("routes: [{path: /a, subjects: [kube-system/webhook-auth]}]", "can never match a Kubernetes caller"),
-        ("routes: [{path: /a, audiences: [hook]}]", "hook can never match"),
+        (
+            "routes: [{path: /a, subjects: [kube-system/webhook-auth]}]",
+            "can never match a Kubernetes caller",
+        ),
+        (
+            "routes: [{path: /a, audiences: [hook]}]",
+            "hook can never match",
+        ),
         (
             "routes: [{path: /a, issuers: [b]}]\nissuers: [{issuer: a, jwksFile: a}]",
             "Add it to the top-level issuers",
@@ -173,20 +341,33 @@ fn settings_that_cannot_match_or_leave_the_pod_in_the_clear_get_a_warning() {
     ];
     for (lines, expected) in warnings {
         let warnings = parse(with(lines)).unwrap().warnings;
-        assert!(matches!(&warnings[..], [only] if only.contains(expected)), "{lines}\ngave {warnings:?}");
+        assert!(
+            matches!(&warnings[..], [only] if only.contains(expected)),
+            "{lines}\ngave {warnings:?}"
+        );
     }
 }
 
 #[test]
 fn the_examples_load_without_a_warning() {
-    let examples: Vec<_> = fs::read_dir("examples").unwrap().map(|entry| entry.unwrap().path()).collect();
+    let examples: Vec<_> = fs::read_dir("examples")
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(!examples.is_empty());
     for path in examples {
-        assert_eq!(parse(fs::read(&path).unwrap()).unwrap().warnings, [""; 0], "{path:?}");
+        assert_eq!(
+            parse(fs::read(&path).unwrap()).unwrap().warnings,
+            [""; 0],
+            "{path:?}"
+        );
     }
 }
 
 #[test]
 fn the_shipped_schema_is_the_generated_one() {
-    assert!(include_str!("../schema.json") == json_schema(), "run: cargo run -- schema > config/schema.json");
+    assert!(
+        include_str!("../schema.json") == json_schema(),
+        "run: cargo run -- schema > config/schema.json"
+    );
 }

@@ -29,11 +29,19 @@ pub struct Call {
 impl Call {
     pub fn new(method: &str, target: &str) -> Self {
         let headers = vec![("Host".into(), format!("{SERVER_NAME}:443"))];
-        Self { method: method.into(), target: target.into(), headers, body: Vec::new(), is_chunked: false }
+        Self {
+            method: method.into(),
+            target: target.into(),
+            headers,
+            body: Vec::new(),
+            is_chunked: false,
+        }
     }
 
     pub fn post(target: &str, body: impl ToString) -> Self {
-        Self::new("POST", target).header("Content-Type", "application/json").body(body.to_string())
+        Self::new("POST", target)
+            .header("Content-Type", "application/json")
+            .body(body.to_string())
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -46,26 +54,42 @@ impl Call {
     }
 
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
-        Self { body: body.into(), ..self }
+        Self {
+            body: body.into(),
+            ..self
+        }
     }
 
     pub fn target(self, target: &str) -> Self {
-        Self { target: target.into(), ..self }
+        Self {
+            target: target.into(),
+            ..self
+        }
     }
 
     pub fn chunked(self) -> Self {
-        Self { is_chunked: true, ..self }
+        Self {
+            is_chunked: true,
+            ..self
+        }
     }
 
     pub fn head(&self) -> Vec<u8> {
-        let headers: String =
-            self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let headers: String = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
         let framing = if self.is_chunked {
             "Transfer-Encoding: chunked".into()
         } else {
             format!("Content-Length: {}", self.body.len())
         };
-        format!("{} {} HTTP/1.1\r\n{headers}{framing}\r\n\r\n", self.method, self.target).into()
+        format!(
+            "{} {} HTTP/1.1\r\n{headers}{framing}\r\n\r\n",
+            self.method, self.target
+        )
+        .into()
     }
 
     pub fn bytes(&self) -> Vec<u8> {
@@ -73,9 +97,12 @@ impl Call {
             return [&self.head()[..], &self.body].concat();
         }
         let chunks = self.body.chunks(10_000).chain([&[][..]]);
-        let framed =
-            chunks.map(|chunk| [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
-        std::iter::once(self.head()).chain(framed).collect::<Vec<_>>().concat()
+        let framed = chunks
+            .map(|chunk| [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
+        std::iter::once(self.head())
+            .chain(framed)
+            .collect::<Vec<_>>()
+            .concat()
     }
 }
 
@@ -97,10 +124,17 @@ impl Answer {
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut parsed = httparse::Response::new(&mut headers);
         parsed.parse(&head).map_err(io::Error::other)?;
-        let headers =
-            parsed.headers.iter().map(|h| (h.name.to_lowercase(), String::from_utf8_lossy(h.value).into()));
-        let mut answer =
-            Self { status: parsed.code.unwrap(), headers: headers.collect(), body: String::new() };
+        let headers = parsed.headers.iter().map(|h| {
+            (
+                h.name.to_lowercase(),
+                String::from_utf8_lossy(h.value).into(),
+            )
+        });
+        let mut answer = Self {
+            status: parsed.code.unwrap(),
+            headers: headers.collect(),
+            body: String::new(),
+        };
         let mut body = Vec::new();
         if let Some(length) = answer.header("content-length") {
             body.resize(length.parse().unwrap(), 0);
@@ -122,7 +156,10 @@ impl Answer {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn json(&self) -> Value {
@@ -131,7 +168,11 @@ impl Answer {
 
     /// `ok`, or the reason of a refusal.
     pub fn verdict(&self) -> String {
-        if self.status == 200 { "ok".into() } else { self.json()["reason"].as_str().unwrap().into() }
+        if self.status == 200 {
+            "ok".into()
+        } else {
+            self.json()["reason"].as_str().unwrap().into()
+        }
     }
 }
 
@@ -151,21 +192,29 @@ impl Client {
     ) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates(ca_pem.as_bytes()).unwrap());
-        let builder =
-            ClientConfig::builder_with_provider(provider()).with_protocol_versions(versions).unwrap();
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_protocol_versions(versions)
+            .unwrap();
         let builder = builder.with_root_certificates(roots);
-        let Some(pair) = identity else { return Self(Arc::new(builder.with_no_client_auth())) };
-        let key =
-            provider().key_provider.load_private_key(private_key(pair.key.as_bytes()).unwrap()).unwrap();
+        let Some(pair) = identity else {
+            return Self(Arc::new(builder.with_no_client_auth()));
+        };
+        let key = provider()
+            .key_provider
+            .load_private_key(private_key(pair.key.as_bytes()).unwrap())
+            .unwrap();
         let certified = CertifiedKey::new(certificates(pair.cert.as_bytes()).unwrap(), key);
-        Self(Arc::new(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certified)))))
+        Self(Arc::new(builder.with_client_cert_resolver(Arc::new(
+            SingleCertAndKey::from(certified),
+        ))))
     }
 
     pub fn try_connect(&self, address: SocketAddr) -> io::Result<Connection> {
         let mut socket = TcpStream::connect(address)?;
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(Duration::from_secs(60)))?;
-        let mut tls = ClientConnection::new(Arc::clone(&self.0), SERVER_NAME.try_into().unwrap()).unwrap();
+        let mut tls =
+            ClientConnection::new(Arc::clone(&self.0), SERVER_NAME.try_into().unwrap()).unwrap();
         tls.complete_io(&mut socket)?;
         Ok(Connection(BufReader::new(StreamOwned::new(tls, socket))))
     }
@@ -175,7 +224,10 @@ pub struct Connection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
 
 impl Connection {
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.0.get_mut().write_all(bytes).and_then(|()| self.0.get_mut().flush())
+        self.0
+            .get_mut()
+            .write_all(bytes)
+            .and_then(|()| self.0.get_mut().flush())
     }
 
     pub fn answer(&mut self) -> io::Result<Answer> {
@@ -195,8 +247,9 @@ impl Connection {
 
     /// Waits for the proxy to close it.
     pub fn is_closed(&mut self) -> bool {
-        self.0
-            .read(&mut [0])
-            .map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |count| count == 0)
+        self.0.read(&mut [0]).map_or_else(
+            |error| error.kind() != io::ErrorKind::WouldBlock,
+            |count| count == 0,
+        )
     }
 }

@@ -9,7 +9,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use crate::{
-    Algorithm, Ca, Daemon, Ran, SigningKey, Volume, eventually, free_port, merged, run, webhook_claims,
+    Algorithm, Ca, Daemon, Ran, SigningKey, Volume, eventually, free_port, merged, run,
+    webhook_claims,
 };
 
 pub const CLUSTER_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
@@ -41,15 +42,33 @@ impl Cluster {
         let (etcd_port, peer_url) = (free_port(), format!("http://127.0.0.1:{}", free_port()));
         let etcd_url = format!("http://127.0.0.1:{etcd_port}");
         let mut etcd = Command::new("etcd");
-        etcd.args(["--data-dir", &files.arg("etcd"), "--listen-peer-urls", &peer_url]);
-        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
+        etcd.args([
+            "--data-dir",
+            &files.arg("etcd"),
+            "--listen-peer-urls",
+            &peer_url,
+        ]);
+        etcd.args([
+            "--listen-client-urls",
+            &etcd_url,
+            "--advertise-client-urls",
+            &etcd_url,
+        ]);
         files.put("ca.crt", ca.pem());
         files.put_pair("server", &ca.issue(&[address]).unwrap());
         files.put("users.csv", "admin-token,admin,1,system:masters\n");
         let keys = vec![SigningKey::new(Algorithm::RS256).unwrap()];
         let etcd = Daemon::start(&mut etcd).listening_on(etcd_port);
-        let cluster =
-            Self { server: None, _etcd: etcd, files, ca, keys, address: address.into(), port, etcd_url };
+        let cluster = Self {
+            server: None,
+            _etcd: etcd,
+            files,
+            ca,
+            keys,
+            address: address.into(),
+            port,
+            etcd_url,
+        };
         cluster.kubeconfig_for("admin", "admin-token");
         cluster.present_credentials(json!({}), json!({}));
         cluster
@@ -64,14 +83,17 @@ impl Cluster {
                 .iter()
                 .map(|(name, user)| json!({"name": name, "user": user}))
                 .collect();
-            let file = self
-                .files
-                .put(name, json!({"apiVersion": "v1", "kind": "Config", "users": users}).to_string());
+            let file = self.files.put(
+                name,
+                json!({"apiVersion": "v1", "kind": "Config", "users": users}).to_string(),
+            );
             let configuration = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "WebhookAdmissionConfiguration", "kubeConfigFile": file});
             json!({"name": name, "configuration": configuration})
         };
-        let plugins =
-            [plugin("ValidatingAdmissionWebhook", validating), plugin("MutatingAdmissionWebhook", mutating)];
+        let plugins = [
+            plugin("ValidatingAdmissionWebhook", validating),
+            plugin("MutatingAdmissionWebhook", mutating),
+        ];
         let file = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins});
         self.files.put("admission.yaml", file.to_string());
     }
@@ -79,7 +101,11 @@ impl Cluster {
     /// Starts the API server, or restarts it.
     pub fn start(&mut self, extra_flags: &[&str]) {
         self.server = None;
-        let public_keys: String = self.keys.iter().map(|key| key.pair.public_key_pem()).collect();
+        let public_keys: String = self
+            .keys
+            .iter()
+            .map(|key| key.pair.public_key_pem())
+            .collect();
         let signing_key = self.keys.last().unwrap().pair.serialize_pem();
         let flags = [
             ("etcd-servers", self.etcd_url.clone()),
@@ -93,12 +119,22 @@ impl Cluster {
             ("authorization-mode", "RBAC".into()),
             ("service-cluster-ip-range", format!("{SERVICE_ADDRESS}/24")),
             ("service-account-issuer", CLUSTER_ISSUER.into()),
-            ("service-account-key-file", self.files.put("sa.pub", public_keys)),
-            ("service-account-signing-key-file", self.files.put("sa.key", signing_key)),
-            ("admission-control-config-file", self.files.arg("admission.yaml")),
+            (
+                "service-account-key-file",
+                self.files.put("sa.pub", public_keys),
+            ),
+            (
+                "service-account-signing-key-file",
+                self.files.put("sa.key", signing_key),
+            ),
+            (
+                "admission-control-config-file",
+                self.files.arg("admission.yaml"),
+            ),
         ];
         let flags = flags.map(|(name, value)| format!("--{name}={value}"));
-        let mut server = Daemon::start(Command::new("kube-apiserver").args(flags).args(extra_flags));
+        let mut server =
+            Daemon::start(Command::new("kube-apiserver").args(flags).args(extra_flags));
         eventually("the API server is ready", || {
             server.assert_running();
             self.kubectl("get --raw /readyz", "").code == 0
@@ -118,7 +154,8 @@ impl Cluster {
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": name}}],
             "current-context": "test",
         });
-        self.files.put(&format!("{name}.kubeconfig"), config.to_string())
+        self.files
+            .put(&format!("{name}.kubeconfig"), config.to_string())
     }
 
     pub fn kubeconfig(&self) -> String {
@@ -127,8 +164,16 @@ impl Cluster {
 
     /// `args` are split at spaces.
     pub fn kubectl(&self, args: &str, stdin: impl AsRef<[u8]>) -> Ran {
-        let own = ["--kubeconfig", &self.kubeconfig(), "--cache-dir", &self.files.arg("cache")];
-        run(Command::new("kubectl").args(own).args(args.split(' ')), stdin)
+        let own = [
+            "--kubeconfig",
+            &self.kubeconfig(),
+            "--cache-dir",
+            &self.files.arg("cache"),
+        ];
+        run(
+            Command::new("kubectl").args(own).args(args.split(' ')),
+            stdin,
+        )
     }
 
     /// A command that must succeed. Returns stdout and then stderr, where warnings go.
@@ -151,15 +196,20 @@ impl Cluster {
 
     /// From the real TokenRequest API.
     pub fn ordinary_token(&self, account_and_flags: &str) -> String {
-        self.kubectl(&format!("create token {account_and_flags}"), "").succeeds()
+        self.kubectl(&format!("create token {account_and_flags}"), "")
+            .succeeds()
     }
 
     /// `configuration` is `validating/NAME` or `mutating/NAME`.
     pub fn attested_token(&self, audience: &str, group: &str, configuration: &str) -> String {
         let (kind, name) = configuration.split_once('/').unwrap();
         let unbound = json!({"kubernetes.io": {"validatingwebhookconfiguration": null}});
-        let bound = json!({"kubernetes.io": {format!("{kind}webhookconfiguration"): {"name": name}}});
-        let claims = merged(merged(webhook_claims(CLUSTER_ISSUER, audience, group), unbound), bound);
+        let bound =
+            json!({"kubernetes.io": {format!("{kind}webhookconfiguration"): {"name": name}}});
+        let claims = merged(
+            merged(webhook_claims(CLUSTER_ISSUER, audience, group), unbound),
+            bound,
+        );
         self.keys.last().unwrap().sign(&claims).unwrap()
     }
 }
@@ -190,7 +240,8 @@ pub fn configuration(kind: &str, name: &str, client_config: Value, patch: Value)
 /// The Go webhook's CRD: `size` in v1 is `length` in v2.
 pub fn widget_definition(client_config: Value) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema});
+    let version =
+        |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -208,16 +259,20 @@ pub fn widget_definition(client_config: Value) -> Value {
 impl Cluster {
     /// Stores a Widget as v1 through v2, and reads it back both ways.
     pub fn assert_widgets_convert(&self) {
-        let widget =
-            json!({"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "w"}, "length": 7});
-        eventually("a Widget can be made", || self.kubectl("apply -f -", widget.to_string()).code == 0);
+        let widget = json!({"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "w"}, "length": 7});
+        eventually("a Widget can be made", || {
+            self.kubectl("apply -f -", widget.to_string()).code == 0
+        });
         assert_eq!(self.get("widgets.v1.example.com w")["size"], 7);
         assert_eq!(self.get("widgets.v2.example.com")["items"][0]["length"], 7);
     }
 
     /// Asks the ConfigMap hooks about a write without making it.
     pub fn try_write(&self, name: &str) -> Ran {
-        self.kubectl(&format!("create configmap {name} --dry-run=server -o json"), "")
+        self.kubectl(
+            &format!("create configmap {name} --dry-run=server -o json"),
+            "",
+        )
     }
 
     /// Waits until a write gets this warning or error, since the server takes a moment to notice a change.

@@ -9,10 +9,20 @@ use crate::assert_contains;
 
 /// `$WEBHOOK_AUTH_PROXY`, or the one that cargo built for this test.
 pub fn binary() -> PathBuf {
-    let beside_the_test =
-        || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("webhook-auth-proxy");
+    let beside_the_test = || {
+        env::current_exe()
+            .unwrap()
+            .ancestors()
+            .nth(2)
+            .unwrap()
+            .join("webhook-auth-proxy")
+    };
     let path = env::var_os("WEBHOOK_AUTH_PROXY").map_or_else(beside_the_test, PathBuf::from);
-    assert!(path.exists(), "{} is not built; use integration/run", path.display());
+    assert!(
+        path.exists(),
+        "{} is not built; use integration/run",
+        path.display()
+    );
     path
 }
 
@@ -28,9 +38,14 @@ pub fn cli(args: &[&str], stdin: impl AsRef<[u8]>) -> Ran {
 }
 
 pub fn run(command: &mut Command, stdin: impl AsRef<[u8]>) -> Ran {
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = spawned
-        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}; integration/run installs it"));
+    let spawned = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
+    let mut child = spawned.unwrap_or_else(|error| {
+        panic!("cannot run {command:?}: {error}; integration/run installs it")
+    });
     let (mut pipe, input) = (child.stdin.take().unwrap(), stdin.as_ref().to_vec());
     std::thread::spawn(move || pipe.write_all(&input));
     let output = child.wait_with_output().unwrap();
@@ -52,7 +67,12 @@ impl Ran {
     /// Exit 1, nothing on stdout, and these parts on stderr.
     #[track_caller]
     pub fn fails_with(self, parts: &[&str]) {
-        assert_eq!((self.code, self.stdout.as_str()), (1, ""), "{}", self.stderr);
+        assert_eq!(
+            (self.code, self.stdout.as_str()),
+            (1, ""),
+            "{}",
+            self.stderr
+        );
         assert_contains(&self.stderr, parts);
     }
 }

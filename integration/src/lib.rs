@@ -17,7 +17,9 @@ use std::{
 };
 
 pub use client::{Answer, Call, Client, Connection};
-pub use cluster::{CLUSTER_ISSUER, Cluster, SERVICE_ADDRESS, base64, configuration, widget_definition};
+pub use cluster::{
+    CLUSTER_ISSUER, Cluster, SERVICE_ADDRESS, base64, configuration, widget_definition,
+};
 pub use command::{Ran, binary, cli, run};
 pub use manifests::{Manifests, Report, doctor};
 pub use process::{Daemon, free_port};
@@ -45,7 +47,10 @@ pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
 pub fn within(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed().as_secs() < seconds, "not within {seconds} s: {what}");
+        assert!(
+            start.elapsed().as_secs() < seconds,
+            "not within {seconds} s: {what}"
+        );
         std::thread::sleep(Duration::from_millis(20).max(start.elapsed() / 20));
     }
 }
@@ -56,7 +61,9 @@ pub fn pause(seconds: f32) {
 
 /// A JSON merge patch: null removes a key.
 pub fn merged(mut base: Value, patch: Value) -> Value {
-    let (Some(target), Value::Object(patch)) = (base.as_object_mut(), &patch) else { return patch };
+    let (Some(target), Value::Object(patch)) = (base.as_object_mut(), &patch) else {
+        return patch;
+    };
     for (key, value) in patch.clone() {
         if value.is_null() {
             target.shift_remove(&key);
@@ -69,7 +76,9 @@ pub fn merged(mut base: Value, patch: Value) -> Value {
 }
 
 pub fn repository(path: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+    PathBuf::from(env!("CARGO_MANIFEST_DIR"))
+        .join("..")
+        .join(path)
 }
 
 pub fn read(path: &str) -> String {

@@ -26,29 +26,49 @@ impl Manifests {
         let spec = json!({"containers": [container], "volumes": [{"name": "certs", "secret": {"secretName": "hook-tls"}}]});
         let deployment = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
         let service = json!({"selector": labels, "ports": [{"port": 443, "targetPort": "https"}]});
-        let client_config = json!({"service": {"name": "hook", "namespace": namespace, "path": "/validate"}});
+        let client_config =
+            json!({"service": {"name": "hook", "namespace": namespace, "path": "/validate"}});
         Self(vec![
             json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment}),
             json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service}),
-            configuration("Validating", "demo", client_config, json!({"namespaceSelector": null})),
+            configuration(
+                "Validating",
+                "demo",
+                client_config,
+                json!({"namespaceSelector": null}),
+            ),
         ])
     }
 
     #[track_caller]
     pub fn parse(text: &str) -> Self {
-        Self(Stream::parse(text.as_bytes()).unwrap().objects().into_iter().cloned().collect())
+        Self(
+            Stream::parse(text.as_bytes())
+                .unwrap()
+                .objects()
+                .into_iter()
+                .cloned()
+                .collect(),
+        )
     }
 
     /// The first object of a kind.
     #[track_caller]
     pub fn get(&self, kind: &str) -> &Value {
-        self.0.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("there is no {kind}"))
+        self.0
+            .iter()
+            .find(|object| object["kind"] == kind)
+            .unwrap_or_else(|| panic!("there is no {kind}"))
     }
 
     /// Merges `patch` in at a JSON pointer, in the first object of a kind.
     #[track_caller]
     pub fn edit(mut self, kind: &str, pointer: &str, patch: Value) -> Self {
-        let object = self.0.iter_mut().find(|object| object["kind"] == kind).expect(kind);
+        let object = self
+            .0
+            .iter_mut()
+            .find(|object| object["kind"] == kind)
+            .expect(kind);
         let slot = object.pointer_mut(pointer).expect(pointer);
         *slot = merged(slot.take(), patch);
         self
@@ -98,9 +118,13 @@ impl Manifests {
     /// Each sidecar's configuration, as text.
     pub fn config_files(&self) -> Vec<&str> {
         let generated = self.0.iter().filter(|object| {
-            object["metadata"]["name"].as_str().is_some_and(|name| name.ends_with("-webhook-auth-proxy"))
+            object["metadata"]["name"]
+                .as_str()
+                .is_some_and(|name| name.ends_with("-webhook-auth-proxy"))
         });
-        generated.filter_map(|object| object["data"]["config.yaml"].as_str()).collect()
+        generated
+            .filter_map(|object| object["data"]["config.yaml"].as_str())
+            .collect()
     }
 
     pub fn config(&self) -> Value {
@@ -115,10 +139,20 @@ impl Manifests {
 
     /// The image and the mode have defaults here.
     pub fn try_inject(&self, flags: &[&str]) -> Ran {
-        let defaults = [["--image", "localhost/webhook-auth-proxy:test"], ["--mode", "observe"]];
-        let defaults = defaults.into_iter().filter(|[flag, _]| !flags.contains(flag)).flatten();
+        let defaults = [
+            ["--image", "localhost/webhook-auth-proxy:test"],
+            ["--mode", "observe"],
+        ];
+        let defaults = defaults
+            .into_iter()
+            .filter(|[flag, _]| !flags.contains(flag))
+            .flatten();
         cli(
-            &["inject"].into_iter().chain(defaults).chain(flags.iter().copied()).collect::<Vec<_>>(),
+            &["inject"]
+                .into_iter()
+                .chain(defaults)
+                .chain(flags.iter().copied())
+                .collect::<Vec<_>>(),
             self.to_string(),
         )
     }
@@ -127,7 +161,11 @@ impl Manifests {
     #[track_caller]
     pub fn inject(&self, flags: &[&str]) -> Self {
         let injected = Self::parse(&self.try_inject(flags).succeeds());
-        assert_eq!(injected.try_inject(flags).succeeds(), injected.to_string(), "injecting twice");
+        assert_eq!(
+            injected.try_inject(flags).succeeds(),
+            injected.to_string(),
+            "injecting twice"
+        );
         assert_eq!(injected.uninject(), self.uninject(), "the round trip");
         injected
     }
@@ -143,7 +181,9 @@ impl Manifests {
 
 impl fmt::Display for Manifests {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|object| writeln!(f, "---\n{object}"))
+        self.0
+            .iter()
+            .try_for_each(|object| writeln!(f, "---\n{object}"))
     }
 }
 
@@ -157,14 +197,24 @@ pub fn doctor(args: &[&str], stdin: &str) -> Report {
     let report = Report(serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}")));
     assert_eq!(
         ran.code,
-        i32::from(report.states().iter().any(|state| ["unprotected", "broken"].contains(state)))
+        i32::from(
+            report
+                .states()
+                .iter()
+                .any(|state| ["unprotected", "broken"].contains(state))
+        )
     );
     report
 }
 
 impl Report {
     fn column(&self, list: &str, key: &str) -> Vec<&str> {
-        self.0[list].as_array().unwrap().iter().map(|entry| entry[key].as_str().unwrap()).collect()
+        self.0[list]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry[key].as_str().unwrap())
+            .collect()
     }
 
     pub fn states(&self) -> Vec<&str> {

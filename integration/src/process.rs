@@ -15,7 +15,9 @@ pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let first = 20_000 + (std::process::id() % 100) as u16 * 100;
     let mut candidates = (0..1000).map(|_| first + NEXT.fetch_add(1, Relaxed));
-    candidates.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("no free port")
+    candidates
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .expect("no free port")
 }
 
 /// A child process that ends with the test. If the test fails, the end of its output is shown.
@@ -30,10 +32,19 @@ impl Daemon {
         let output = NamedTempFile::new().unwrap();
         let file = || output.as_file().try_clone().unwrap();
         let name = command.get_program().display().to_string();
-        let spawned = command.stdin(Stdio::null()).stdout(file()).stderr(file()).spawn();
-        let child =
-            spawned.unwrap_or_else(|error| panic!("cannot run {name}: {error}; integration/run installs it"));
-        Self { child, name, output }
+        let spawned = command
+            .stdin(Stdio::null())
+            .stdout(file())
+            .stderr(file())
+            .spawn();
+        let child = spawned.unwrap_or_else(|error| {
+            panic!("cannot run {name}: {error}; integration/run installs it")
+        });
+        Self {
+            child,
+            name,
+            output,
+        }
     }
 
     pub fn listening_on(mut self, port: u16) -> Self {
@@ -45,7 +56,11 @@ impl Daemon {
     }
 
     pub fn assert_running(&mut self) {
-        assert!(self.child.try_wait().unwrap().is_none(), "{} has exited", self.name);
+        assert!(
+            self.child.try_wait().unwrap().is_none(),
+            "{} has exited",
+            self.name
+        );
     }
 
     pub fn pid(&self) -> u32 {
@@ -61,14 +76,18 @@ impl Daemon {
     }
 
     pub fn exit_code(&mut self) -> Option<i32> {
-        eventually("the process exits", || self.child.try_wait().unwrap().is_some());
+        eventually("the process exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         self.child.wait().unwrap().code()
     }
 
     /// `VmRSS` or `VmHWM`, in MiB.
     pub fn memory(&self, field: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
         kibibytes.unwrap().parse::<f64>().unwrap() / 1024.0
     }
 }
@@ -85,7 +104,11 @@ impl Drop for Daemon {
                 .take(15)
                 .map(|line| line.chars().take(400).collect::<String>())
                 .collect();
-            eprintln!("--- the end of {}'s output, newest first\n{}", self.name, last.join("\n"));
+            eprintln!(
+                "--- the end of {}'s output, newest first\n{}",
+                self.name,
+                last.join("\n")
+            );
         }
     }
 }

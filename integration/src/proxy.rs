@@ -21,17 +21,33 @@ impl Proxy {
     /// The configuration must ask for JSON logs, which tell the ports.
     pub fn start(config: &Path, env: &[(&str, String)], client: Client) -> Self {
         let mut command = Command::new(binary());
-        let mut process =
-            Daemon::start(command.arg("serve").arg("--config").arg(config).env_clear().envs(env.to_vec()));
+        let mut process = Daemon::start(
+            command
+                .arg("serve")
+                .arg("--config")
+                .arg(config)
+                .env_clear()
+                .envs(env.to_vec()),
+        );
         eventually("the proxy listens", || {
             process.assert_running();
             !lines(&process, "listening").is_empty()
         });
         let line = lines(&process, "listening").remove(0);
         let addresses = |key: &str| {
-            line[key].as_str().unwrap().split(',').map(|one| one.parse().unwrap()).collect::<Vec<_>>()
+            line[key]
+                .as_str()
+                .unwrap()
+                .split(',')
+                .map(|one| one.parse().unwrap())
+                .collect::<Vec<_>>()
         };
-        Self { addresses: addresses("listen"), admin: addresses("admin")[0], process, client }
+        Self {
+            addresses: addresses("listen"),
+            admin: addresses("admin")[0],
+            process,
+            client,
+        }
     }
 
     pub fn ready(self) -> Self {
@@ -41,7 +57,11 @@ impl Proxy {
 
     pub fn address(&self) -> SocketAddr {
         let first = self.addresses[0];
-        if first.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, first.port()).into() } else { first }
+        if first.ip().is_unspecified() {
+            (Ipv4Addr::LOCALHOST, first.port()).into()
+        } else {
+            first
+        }
     }
 
     #[track_caller]
@@ -77,7 +97,9 @@ impl Proxy {
             .lines()
             .filter(|line| line.split(['{', ' ']).next() == Some(&format!("webhook_auth_{name}")));
         let chosen = series.filter(|line| labels.iter().all(|label| line.contains(label)));
-        chosen.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        chosen
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 
     /// The log's lines with this message.
@@ -88,6 +110,8 @@ impl Proxy {
 
 fn lines(process: &Daemon, message: &str) -> Vec<Value> {
     let output = process.output();
-    let parsed = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let parsed = output
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
     parsed.filter(|line| line["message"] == message).collect()
 }

@@ -24,13 +24,22 @@ impl Default for Stage {
 
 impl Stage {
     pub fn signing_with(algorithm: Algorithm) -> Self {
-        let (files, ca, key) =
-            (Volume::default(), Ca::new("test CA").unwrap(), SigningKey::new(algorithm).unwrap());
+        let (files, ca, key) = (
+            Volume::default(),
+            Ca::new("test CA").unwrap(),
+            SigningKey::new(algorithm).unwrap(),
+        );
         files.put("ca.crt", ca.pem());
         files.put_pair("tls", &ca.issue(&[SERVER_NAME]).unwrap());
         let issuer = block_on(OidcIssuer::start(&ca, &[], &key)).unwrap();
         let webhook = block_on(Webhook::start("127.0.0.1:0", None)).unwrap();
-        Self { files, ca, key, issuer, webhook }
+        Self {
+            files,
+            ca,
+            key,
+            issuer,
+            webhook,
+        }
     }
 
     /// Writes a working configuration with `patch` merged in, and returns its path.
@@ -47,12 +56,17 @@ impl Stage {
             "admin": {"listen": "127.0.0.1:0"},
             "log": {"format": "json"},
         });
-        self.files.put("config.yaml", format!("{:#}", merged(base, patch)))
+        self.files
+            .put("config.yaml", format!("{:#}", merged(base, patch)))
     }
 
     /// Does not wait for readiness.
     pub fn launch(&self, patch: Value, env: &[(&str, String)]) -> Proxy {
-        Proxy::start(self.configure(patch).as_ref(), env, Client::new(&self.ca.pem()))
+        Proxy::start(
+            self.configure(patch).as_ref(),
+            env,
+            Client::new(&self.ca.pem()),
+        )
     }
 
     pub fn start(&self, patch: Value) -> Proxy {
@@ -65,7 +79,9 @@ impl Stage {
 
     /// A `*` token for `/validate`, with `patch` merged into its claims.
     pub fn token(&self, patch: Value) -> String {
-        self.key.sign(&merged(self.claims("/validate", "*"), patch)).unwrap()
+        self.key
+            .sign(&merged(self.claims("/validate", "*"), patch))
+            .unwrap()
     }
 
     /// A Deployment's review for `/validate`, with no credential.
@@ -79,11 +95,14 @@ impl Stage {
     }
 
     pub fn call_as(&self, path: &str, group: &str) -> Call {
-        self.anonymous().target(path).token(&self.key.sign(&self.claims(path, group)).unwrap())
+        self.anonymous()
+            .target(path)
+            .token(&self.key.sign(&self.claims(path, group)).unwrap())
     }
 
     pub fn call_signed_by(&self, key: &SigningKey) -> Call {
-        self.anonymous().token(&key.sign(&self.claims("/validate", "*")).unwrap())
+        self.anonymous()
+            .token(&key.sign(&self.claims("/validate", "*")).unwrap())
     }
 
     /// The one request that the webhook has had since the last look.
@@ -98,7 +117,10 @@ impl Stage {
     pub fn assert_refused(&self, proxy: &Proxy, call: &Call, reason: &str) {
         self.webhook.take_requests();
         assert_eq!(proxy.verdict(call), reason);
-        assert!(self.webhook.take_requests().is_empty(), "the webhook saw a call refused as {reason}");
+        assert!(
+            self.webhook.take_requests().is_empty(),
+            "the webhook saw a call refused as {reason}"
+        );
     }
 }
 
@@ -116,6 +138,11 @@ pub fn review_of_size(bytes: usize) -> String {
         json!({"request": {"object": {"spec": {"containers": "HERE"}}}}),
     );
     let (container, template) = (container.to_string(), template.to_string());
-    let count = bytes.saturating_sub(template.len()).div_ceil(container.len() + 1);
-    template.replace("\"HERE\"", &format!("[{}]", vec![container.as_str(); count].join(",")))
+    let count = bytes
+        .saturating_sub(template.len())
+        .div_ceil(container.len() + 1);
+    template.replace(
+        "\"HERE\"",
+        &format!("[{}]", vec![container.as_str(); count].join(",")),
+    )
 }

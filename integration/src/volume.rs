@@ -12,7 +12,10 @@ pub struct Volume {
 
 impl Default for Volume {
     fn default() -> Self {
-        Self { directory: TempDir::new().unwrap(), generation: Mutex::new(0) }
+        Self {
+            directory: TempDir::new().unwrap(),
+            generation: Mutex::new(0),
+        }
     }
 }
 
@@ -45,7 +48,11 @@ impl Volume {
         *generation += 1;
         let next = self.path(&format!("..{generation}"));
         fs::create_dir(&next).unwrap();
-        for kept in fs::read_dir(self.path("..data")).into_iter().flatten().map(Result::unwrap) {
+        for kept in fs::read_dir(self.path("..data"))
+            .into_iter()
+            .flatten()
+            .map(Result::unwrap)
+        {
             fs::copy(kept.path(), next.join(kept.file_name())).unwrap();
         }
         for (name, contents) in files {
@@ -53,7 +60,10 @@ impl Volume {
         }
         symlink(&next, self.path("..data_tmp")).unwrap();
         fs::rename(self.path("..data_tmp"), self.path("..data")).unwrap();
-        for (name, _) in files.iter().filter(|(name, _)| !self.path(name).is_symlink()) {
+        for (name, _) in files
+            .iter()
+            .filter(|(name, _)| !self.path(name).is_symlink())
+        {
             symlink(format!("..data/{name}"), self.path(name)).unwrap();
         }
     }

@@ -24,5 +24,8 @@ pub fn in_file(path: &Path) -> impl Fn(String) -> String {
 /// An error with all its causes. The outermost alone is often just "error sending request".
 pub fn causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

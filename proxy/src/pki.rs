@@ -34,11 +34,17 @@ fn tidy(pem: &[u8]) -> Result<String, String> {
 pub fn certificates(pem: &[u8]) -> Result<Chain, String> {
     let chain: Chain = CertificateDer::pem_slice_iter(tidy(pem)?.as_bytes())
         .collect::<Result<_, _>>()
-        .or(Err("a PEM block is cut short or damaged. Write the file again"))?;
+        .or(Err(
+            "a PEM block is cut short or damaged. Write the file again",
+        ))?;
     if chain.is_empty() {
-        return Err("it has no PEM block of type CERTIFICATE. Check that it is the right file".into());
+        return Err(
+            "it has no PEM block of type CERTIFICATE. Check that it is the right file".into(),
+        );
     }
-    chain.iter().try_for_each(|certificate| parse(certificate).map(drop))?;
+    chain
+        .iter()
+        .try_for_each(|certificate| parse(certificate).map(drop))?;
     Ok(chain)
 }
 
@@ -48,8 +54,9 @@ pub fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, String> {
     if text.contains("ENCRYPTED") {
         return Err("the key is encrypted. Decrypt it with `openssl pkey`".into());
     }
-    PrivateKeyDer::from_pem_slice(text.as_bytes())
-        .map_err(|_| "it has no whole PKCS#1, SEC1 or PKCS#8 key. Check that it is the right file".into())
+    PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|_| {
+        "it has no whole PKCS#1, SEC1 or PKCS#8 key. Check that it is the right file".into()
+    })
 }
 
 pub fn certified_key(chain: Chain, key: PrivateKeyDer<'static>) -> Result<CertifiedKey, String> {
@@ -66,7 +73,9 @@ pub fn certified_key(chain: Chain, key: PrivateKeyDer<'static>) -> Result<Certif
 pub fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, String> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(pem)? {
-        roots.add(certificate).map_err(|error| format!("a certificate cannot serve as a CA: {error}"))?;
+        roots
+            .add(certificate)
+            .map_err(|error| format!("a certificate cannot serve as a CA: {error}"))?;
     }
     Ok(Arc::new(roots))
 }
@@ -79,5 +88,13 @@ pub fn parse<'a>(der: &'a [u8]) -> Result<X509Certificate<'a>, String> {
 }
 
 pub fn not_after(certificate: &X509Certificate<'_>) -> SystemTime {
-    UNIX_EPOCH + Duration::from_secs(certificate.validity().not_after.timestamp().try_into().unwrap_or(0))
+    UNIX_EPOCH
+        + Duration::from_secs(
+            certificate
+                .validity()
+                .not_after
+                .timestamp()
+                .try_into()
+                .unwrap_or(0),
+        )
 }

@@ -9,7 +9,10 @@ use webhook_auth_proxy_config::Config;
 fn listed(page: &str, from: &str, to: &str) -> BTreeSet<String> {
     let text = read(page);
     let section = text.split_once(from).unwrap().1.split(to).next().unwrap();
-    section.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split('`').next()?.to_owned())).collect()
+    section
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("| `")?.split('`').next()?.to_owned()))
+        .collect()
 }
 
 fn set(names: &[&str]) -> BTreeSet<String> {
@@ -18,12 +21,20 @@ fn set(names: &[&str]) -> BTreeSet<String> {
 
 fn keys(schema: &Value, node: &Value, path: String, found: &mut BTreeSet<String>) {
     let resolve = |node: &Value| {
-        schema.pointer(node["$ref"].as_str().or(node["anyOf"][0]["$ref"].as_str())?.strip_prefix('#')?)
+        schema.pointer(
+            node["$ref"]
+                .as_str()
+                .or(node["anyOf"][0]["$ref"].as_str())?
+                .strip_prefix('#')?,
+        )
     };
-    match (resolve(node).unwrap_or(node)["properties"].as_object(), resolve(&node["items"])) {
-        (Some(properties), _) => {
-            properties.iter().for_each(|(key, child)| keys(schema, child, format!("{path}.{key}"), found))
-        }
+    match (
+        resolve(node).unwrap_or(node)["properties"].as_object(),
+        resolve(&node["items"]),
+    ) {
+        (Some(properties), _) => properties
+            .iter()
+            .for_each(|(key, child)| keys(schema, child, format!("{path}.{key}"), found)),
         (None, Some(item)) => keys(schema, item, format!("{path}[]"), found),
         (None, None) => drop(found.insert(path[1..].to_owned())),
     }
@@ -31,23 +42,34 @@ fn keys(schema: &Value, node: &Value, path: String, found: &mut BTreeSet<String>
 
 #[test]
 fn the_reference_has_every_key_and_no_other() {
-    let (schema, mut found) =
-        (serde_json::from_str(&webhook_auth_proxy_config::json_schema()).unwrap(), BTreeSet::new());
+    let (schema, mut found) = (
+        serde_json::from_str(&webhook_auth_proxy_config::json_schema()).unwrap(),
+        BTreeSet::new(),
+    );
     keys(&schema, &schema, String::new(), &mut found);
-    assert_eq!(listed("docs/configuration.md", "## Listening", "## Reloading"), found);
+    assert_eq!(
+        listed("docs/configuration.md", "## Listening", "## Reloading"),
+        found
+    );
 }
 
 #[test]
 fn writing_out_the_documented_defaults_changes_nothing() {
     let page = read("docs/configuration.md");
-    let example = page.split("```").nth(1).unwrap().strip_prefix("yaml").unwrap();
+    let example = page
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .strip_prefix("yaml")
+        .unwrap();
     let load = |file: &Value| Config::parse(file.to_string().as_bytes(), "/".as_ref()).unwrap();
     let (base, mut count) = (Manifests::parse(example).0.remove(0), 0);
     for row in page.lines().filter(|line| line.starts_with("| `")) {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
-        let (Some((section, key)), Some(default)) =
-            (cells[1].trim_matches('`').split_once('.'), cells[2].strip_prefix('`'))
-        else {
+        let (Some((section, key)), Some(default)) = (
+            cells[1].trim_matches('`').split_once('.'),
+            cells[2].strip_prefix('`'),
+        ) else {
             continue;
         };
         let default = default.trim_end_matches('`');
@@ -66,7 +88,10 @@ fn writing_out_the_documented_defaults_changes_nothing() {
 #[test]
 fn reasons_metrics_and_findings_are_all_listed_and_no_others() {
     let page = "docs/reasons-and-metrics.md";
-    assert_eq!(listed(page, "## Reasons", "## Metrics").len(), Reason::ALL.len());
+    assert_eq!(
+        listed(page, "## Reasons", "## Metrics").len(),
+        Reason::ALL.len()
+    );
     for reason in Reason::ALL {
         assert_contains(
             &read(page),
@@ -79,7 +104,10 @@ fn reasons_metrics_and_findings_are_all_listed_and_no_others() {
         );
     }
     assert_eq!(listed(page, "## Metrics", "| Outcome"), set(METRICS));
-    assert_eq!(listed("docs/troubleshooting.md", "### Findings", "\n## "), set(FINDINGS));
+    assert_eq!(
+        listed("docs/troubleshooting.md", "### Findings", "\n## "),
+        set(FINDINGS)
+    );
 }
 
 #[test]
@@ -89,26 +117,49 @@ fn alerts_name_only_metrics_that_exist() {
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
         .filter(|word| word.starts_with("webhook_auth_"));
     let named: BTreeSet<_> = words.map(str::to_owned).collect();
-    assert!(!named.is_empty() && named.is_subset(&set(METRICS)), "{named:?}");
+    assert!(
+        !named.is_empty() && named.is_subset(&set(METRICS)),
+        "{named:?}"
+    );
 }
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let pages = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.filter(|path| path.extension().unwrap() == "md").chain([repository("README.md")]) {
+    let pages = fs::read_dir(repository("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    for page in pages
+        .filter(|path| path.extension().unwrap() == "md")
+        .chain([repository("README.md")])
+    {
         let text = fs::read_to_string(&page).unwrap();
-        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+        for link in text
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+        {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let slug =
-                |heading: &str| heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            let slug = |heading: &str| {
+                heading
+                    .trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace(' ', "-")
+            };
             let has_anchor = || {
                 fs::read_to_string(&target)
                     .unwrap()
                     .lines()
                     .any(|line| line.starts_with('#') && slug(line) == anchor)
             };
-            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{link} in {page:?}");
+            assert!(
+                target.exists() && (anchor.is_empty() || has_anchor()),
+                "{link} in {page:?}"
+            );
         }
     }
 }

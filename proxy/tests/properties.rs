@@ -18,25 +18,53 @@ struct Signed {
 }
 
 static SIGNED: LazyLock<Signed> = LazyLock::new(|| {
-    let keys = [Algorithm::RS256, Algorithm::ES256, Algorithm::ES384, Algorithm::ES512]
-        .map(|one| SigningKey::new(one).unwrap());
-    let jwks =
-        Jwks::parse(json!({"keys": keys.each_ref().map(SigningKey::jwk)}).to_string().as_bytes()).unwrap();
+    let keys = [
+        Algorithm::RS256,
+        Algorithm::ES256,
+        Algorithm::ES384,
+        Algorithm::ES512,
+    ]
+    .map(|one| SigningKey::new(one).unwrap());
+    let jwks = Jwks::parse(
+        json!({"keys": keys.each_ref().map(SigningKey::jwk)})
+            .to_string()
+            .as_bytes(),
+    )
+    .unwrap();
     Signed {
-        sets: vec![Arc::new(KeySet::new(vec![ISSUER.into()], jwks.keys, SystemTime::now()))],
-        tokens: keys.iter().map(|key| key.sign(&webhook_claims(ISSUER, ORIGIN, "apps")).unwrap()).collect(),
+        sets: vec![Arc::new(KeySet::new(
+            vec![ISSUER.into()],
+            jwks.keys,
+            SystemTime::now(),
+        ))],
+        tokens: keys
+            .iter()
+            .map(|key| key.sign(&webhook_claims(ISSUER, ORIGIN, "apps")).unwrap())
+            .collect(),
     }
 });
 
 fn verifies(token: &[u8]) -> bool {
-    let Ok(value) = HeaderValue::from_bytes(&[b"Bearer ", token].concat()) else { return false };
+    let Ok(value) = HeaderValue::from_bytes(&[b"Bearer ", token].concat()) else {
+        return false;
+    };
     let headers = HeaderMap::from_iter([(AUTHORIZATION, value)]);
-    let keys = Keys { sets: &SIGNED.sets, max_age: Duration::MAX, now: SystemTime::now() };
-    Bearer::from_headers(&headers).unwrap().unwrap().verify(&keys, &mut Trail::default()).is_ok()
+    let keys = Keys {
+        sets: &SIGNED.sets,
+        max_age: Duration::MAX,
+        now: SystemTime::now(),
+    };
+    Bearer::from_headers(&headers)
+        .unwrap()
+        .unwrap()
+        .verify(&keys, &mut Trail::default())
+        .is_ok()
 }
 
 /// Each is a position, a number of bytes to remove there, and the bytes to put in.
-fn edits(insertion: impl Strategy<Value = Vec<u8>>) -> impl Strategy<Value = Vec<(Index, usize, Vec<u8>)>> {
+fn edits(
+    insertion: impl Strategy<Value = Vec<u8>>,
+) -> impl Strategy<Value = Vec<(Index, usize, Vec<u8>)>> {
     vec((any::<Index>(), 0..3_usize, insertion), 1..4)
 }
 
@@ -67,14 +95,25 @@ fn json_value() -> impl Strategy<Value = Value> {
 
 /// If the skim takes `body`, a full parse must too, and must find the same fields.
 fn assert_agreement(body: &[u8]) -> bool {
-    let Ok(skimmed) = Review::skim(body, Depth::Objects) else { return false };
-    let full: Value = serde_json::from_slice(body).expect("the skim took what a full parse refuses");
+    let Ok(skimmed) = Review::skim(body, Depth::Objects) else {
+        return false;
+    };
+    let full: Value =
+        serde_json::from_slice(body).expect("the skim took what a full parse refuses");
     let request = &skimmed.request;
     let text = |pointer: String| {
-        full.pointer(&format!("/request/{pointer}")).and_then(Value::as_str).unwrap_or_default()
+        full.pointer(&format!("/request/{pointer}"))
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     };
-    assert_eq!(request.uid.as_deref().unwrap_or_default(), text("uid".into()));
-    assert_eq!(request.sub_resource.as_deref().unwrap_or_default(), text("subResource".into()));
+    assert_eq!(
+        request.uid.as_deref().unwrap_or_default(),
+        text("uid".into())
+    );
+    assert_eq!(
+        request.sub_resource.as_deref().unwrap_or_default(),
+        text("subResource".into())
+    );
     let names = [
         ("kind", &request.kind),
         ("resource", &request.resource),
@@ -82,13 +121,26 @@ fn assert_agreement(body: &[u8]) -> bool {
         ("requestResource", &request.request_resource),
     ];
     for (field, name) in names {
-        let skimmed = name.as_ref().map_or([""; 3], |name| [&name.group, &name.kind, &name.resource]);
-        assert_eq!(skimmed, ["group", "kind", "resource"].map(|key| text(format!("{field}/{key}"))));
+        let skimmed = name
+            .as_ref()
+            .map_or([""; 3], |name| [&name.group, &name.kind, &name.resource]);
+        assert_eq!(
+            skimmed,
+            ["group", "kind", "resource"].map(|key| text(format!("{field}/{key}")))
+        );
     }
-    for (field, object) in [("object", &request.object), ("oldObject", &request.old_object)] {
+    for (field, object) in [
+        ("object", &request.object),
+        ("oldObject", &request.old_object),
+    ] {
         assert_eq!(object.is_some(), !full["request"][field].is_null());
-        let skimmed = object.as_ref().map_or([""; 2], |object| [&object.api_version, &object.kind]);
-        assert_eq!(skimmed, ["apiVersion", "kind"].map(|key| text(format!("{field}/{key}"))));
+        let skimmed = object
+            .as_ref()
+            .map_or([""; 2], |object| [&object.api_version, &object.kind]);
+        assert_eq!(
+            skimmed,
+            ["apiVersion", "kind"].map(|key| text(format!("{field}/{key}")))
+        );
     }
     true
 }

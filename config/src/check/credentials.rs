@@ -7,11 +7,15 @@ use crate::{ClientCertificates, Config, Issuer, KeyLocation, Route, RouteType, f
 
 impl Checker<'_> {
     pub(super) fn issuers(&mut self, files: Option<Vec<file::Issuer>>) -> Vec<Issuer> {
-        let Some(files) = files else { return vec![Issuer::Cluster] };
+        let Some(files) = files else {
+            return vec![Issuer::Cluster];
+        };
         let mut issuers: Vec<Issuer> = Vec::new();
         for (index, file) in files.into_iter().enumerate() {
             let key = format!("issuers[{index}]");
-            let Some(issuer) = self.issuer(&key, file) else { continue };
+            let Some(issuer) = self.issuer(&key, file) else {
+                continue;
+            };
             if issuers.iter().any(|earlier| name(earlier) == name(&issuer)) {
                 self.error(&key, "this issuer is listed twice. Keep one entry");
             }
@@ -21,7 +25,8 @@ impl Checker<'_> {
     }
 
     fn issuer(&mut self, key: &str, file: file::Issuer) -> Option<Issuer> {
-        let has_key_settings = file.jwks_url.is_some() || file.jwks_file.is_some() || file.ca_file.is_some();
+        let has_key_settings =
+            file.jwks_url.is_some() || file.jwks_file.is_some() || file.ca_file.is_some();
         let name = match (file.cluster.unwrap_or(false), file.issuer) {
             (true, None) if !has_key_settings => return Some(Issuer::Cluster),
             (true, _) => {
@@ -32,28 +37,45 @@ impl Checker<'_> {
             }
             (false, Some(name)) if !name.is_empty() => name,
             (false, _) => {
-                return self.reject(key, "an entry names its issuer. Write `cluster: true` or `issuer: URL`");
+                return self.reject(
+                    key,
+                    "an entry names its issuer. Write `cluster: true` or `issuer: URL`",
+                );
             }
         };
         let keys = match (file.jwks_url, file.jwks_file) {
-            (None, None) => self.key_url(&format!("{key}.issuer"), &name).map(|_| KeyLocation::Discovery)?,
+            (None, None) => self
+                .key_url(&format!("{key}.issuer"), &name)
+                .map(|_| KeyLocation::Discovery)?,
             (Some(url), None) => KeyLocation::Url(self.key_url(&format!("{key}.jwksUrl"), &url)?),
             (None, Some(path)) => KeyLocation::File(self.file(path)),
-            (Some(_), Some(_)) => return self.reject(key, "keys have one source. Keep jwksUrl or jwksFile"),
+            (Some(_), Some(_)) => {
+                return self.reject(key, "keys have one source. Keep jwksUrl or jwksFile");
+            }
         };
         if matches!(keys, KeyLocation::File(_)) && file.ca_file.is_some() {
-            self.warn(&format!("{key}.caFile"), "nothing is fetched for a jwksFile. Remove caFile");
+            self.warn(
+                &format!("{key}.caFile"),
+                "nothing is fetched for a jwksFile. Remove caFile",
+            );
         }
-        Some(Issuer::External { name, keys, ca_file: file.ca_file.map(|path| self.file(path)) })
+        Some(Issuer::External {
+            name,
+            keys,
+            ca_file: file.ca_file.map(|path| self.file(path)),
+        })
     }
 
     fn key_url(&mut self, key: &str, text: &str) -> Option<Url> {
         match Url::parse(text) {
-            Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-                self.reject(key, "keys are public, and a password in a URL ends up in logs. Remove it")
-            }
+            Ok(url) if !url.username().is_empty() || url.password().is_some() => self.reject(
+                key,
+                "keys are public, and a password in a URL ends up in logs. Remove it",
+            ),
             Ok(url) if url.scheme() == "https" => Some(url),
-            Ok(url) if url.scheme() == "http" && url.host_str().is_some_and(is_loopback) => Some(url),
+            Ok(url) if url.scheme() == "http" && url.host_str().is_some_and(is_loopback) => {
+                Some(url)
+            }
             Err(ParseError::IdnaError) => self.reject(
                 key,
                 format!("{text:?} has no valid host. Write a name outside ASCII in its xn-- form"),
@@ -62,7 +84,9 @@ impl Checker<'_> {
                 let rule = "whoever can change the keys in transit can forge tokens, so only loopback may use plain HTTP";
                 self.reject(
                     key,
-                    format!("{text:?} is not an https URL, and {rule}. Use https://, or a jwksFile"),
+                    format!(
+                        "{text:?} is not an https URL, and {rule}. Use https://, or a jwksFile"
+                    ),
                 )
             }
         }
@@ -75,16 +99,27 @@ impl Checker<'_> {
         if file == file::ClientCertificates::default() {
             return None;
         }
-        let ca_file = self.required("clientCertificates.caFile", file.ca_file, "the path of the callers' CA");
-        let example = "`names: [kube-apiserver]`: a cluster's CA signs for many others, kubelets among them";
+        let ca_file = self.required(
+            "clientCertificates.caFile",
+            file.ca_file,
+            "the path of the callers' CA",
+        );
+        let example =
+            "`names: [kube-apiserver]`: a cluster's CA signs for many others, kubelets among them";
         let names = self.required("clientCertificates.names", file.names, example);
         let names = self.allow_list("clientCertificates.names", names);
-        Some(ClientCertificates { ca_file: self.file(ca_file?), names: names? })
+        Some(ClientCertificates {
+            ca_file: self.file(ca_file?),
+            names: names?,
+        })
     }
 
     pub(super) fn callers_can_match(&mut self, config: &Config) {
-        let admission =
-            config.routes.iter().enumerate().filter(|(_, route)| route.kind == RouteType::Admission);
+        let admission = config
+            .routes
+            .iter()
+            .enumerate()
+            .filter(|(_, route)| route.kind == RouteType::Admission);
         if config.issuers.is_empty() && config.client_certificates.is_none() {
             self.warn(
                 "issuers",
@@ -99,7 +134,10 @@ impl Checker<'_> {
                 }
             } else if config.origins.is_empty() && route.audiences.is_none() {
                 let fix = "Write `origins: [https://NAME.NAMESPACE.svc:443]`, or give the route `audiences`";
-                self.error("origins", format!("route {route} has no audience to expect. {fix}"));
+                self.error(
+                    "origins",
+                    format!("route {route} has no audience to expect. {fix}"),
+                );
             }
             self.allow_lists_can_match(&key, route, config);
         }
@@ -107,31 +145,55 @@ impl Checker<'_> {
 
     fn allow_lists_can_match(&mut self, key: &str, route: &Route, config: &Config) {
         // The cluster's `iss` is only known in the pod, so with it any name might match.
-        let is_known =
-            |wanted: &str| config.issuers.iter().any(|issuer| name(issuer).is_none_or(|name| name == wanted));
-        for issuer in route.issuers.iter().flatten().filter(|issuer| !is_known(issuer)) {
+        let is_known = |wanted: &str| {
+            config
+                .issuers
+                .iter()
+                .any(|issuer| name(issuer).is_none_or(|name| name == wanted))
+        };
+        for issuer in route
+            .issuers
+            .iter()
+            .flatten()
+            .filter(|issuer| !is_known(issuer))
+        {
             self.warn(
                 &format!("{key}.issuers"),
                 format!("{issuer} can never match. Add it to the top-level issuers"),
             );
         }
-        for audience in
-            route.audiences.iter().flatten().filter(|audience| !audience.origin.starts_with("https://"))
+        for audience in route
+            .audiences
+            .iter()
+            .flatten()
+            .filter(|audience| !audience.origin.starts_with("https://"))
         {
             let fix = "Kubernetes uses the hook's https URL";
-            self.warn(&format!("{key}.audiences"), format!("{audience} can never match. {fix}"));
+            self.warn(
+                &format!("{key}.audiences"),
+                format!("{audience} can never match. {fix}"),
+            );
         }
-        let Some(subjects) = &route.subjects else { return };
+        let Some(subjects) = &route.subjects else {
+            return;
+        };
         let key = format!("{key}.subjects");
-        let names = config.client_certificates.as_ref().map_or(&[][..], |clients| &clients.names);
+        let names = config
+            .client_certificates
+            .as_ref()
+            .map_or(&[][..], |clients| &clients.names);
         let is_account = |subject: &str| {
-            subject.strip_prefix("system:serviceaccount:").is_some_and(|rest| rest.split(':').count() == 2)
+            subject
+                .strip_prefix("system:serviceaccount:")
+                .is_some_and(|rest| rest.split(':').count() == 2)
         };
         for subject in subjects.iter().filter(|subject| !names.contains(subject)) {
             if !is_account(subject) || subject.contains('*') {
-                let fix =
-                    "Write system:serviceaccount:NAMESPACE:NAME in full, or one of clientCertificates.names";
-                self.warn(&key, format!("{subject:?} can never match a Kubernetes caller. {fix}"));
+                let fix = "Write system:serviceaccount:NAMESPACE:NAME in full, or one of clientCertificates.names";
+                self.warn(
+                    &key,
+                    format!("{subject:?} can never match a Kubernetes caller. {fix}"),
+                );
             }
         }
         if !names.is_empty() && !names.iter().any(|name| subjects.contains(name)) {

@@ -24,7 +24,11 @@ impl Checker<'_> {
             handshake_timeout: self.positive("limits.handshakeTimeout", file.handshake_timeout, 10),
             body_timeout: self.positive("limits.bodyTimeout", file.body_timeout, 10),
             max_key_age: self.positive("limits.maxKeyAge", file.max_key_age, 24 * 3600),
-            key_refresh_interval: self.positive("limits.keyRefreshInterval", file.key_refresh_interval, 60),
+            key_refresh_interval: self.positive(
+                "limits.keyRefreshInterval",
+                file.key_refresh_interval,
+                60,
+            ),
         };
         if limits.max_buffered_size < limits.max_body_size {
             self.error(
@@ -33,10 +37,16 @@ impl Checker<'_> {
             );
         }
         if limits.max_header_size < MIN_HEADER_SIZE {
-            self.error("limits.maxHeaderSize", "a token needs room. Write 8Ki or more");
+            self.error(
+                "limits.maxHeaderSize",
+                "a token needs room. Write 8Ki or more",
+            );
         }
         if limits.max_connections == 0 {
-            self.error("limits.maxConnections", "0 would refuse every call. Write 1 or more");
+            self.error(
+                "limits.maxConnections",
+                "0 would refuse every call. Write 1 or more",
+            );
         }
         limits
     }
@@ -44,7 +54,9 @@ impl Checker<'_> {
     /// The delay and the timeout.
     pub(super) fn shutdown(&mut self, file: file::Shutdown) -> (Duration, Duration) {
         let timeout = self.positive("shutdown.timeout", file.timeout, 30);
-        let delay = file.delay.map_or(Duration::from_secs(5).min(timeout / 2), |span| span.0);
+        let delay = file
+            .delay
+            .map_or(Duration::from_secs(5).min(timeout / 2), |span| span.0);
         if delay >= timeout {
             self.error(
                 "shutdown.delay",
@@ -59,7 +71,9 @@ impl Checker<'_> {
         if duration.is_zero() {
             self.error(
                 key,
-                format!("it must be longer than 0. Remove the key for the default, {default_seconds}s"),
+                format!(
+                    "it must be longer than 0. Remove the key for the default, {default_seconds}s"
+                ),
             );
         }
         duration

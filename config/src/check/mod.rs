@@ -16,10 +16,19 @@ const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount
 const ADMIN_PORT: u16 = 9790;
 
 pub fn check(file: file::File, directory: &Path) -> Result<Config, Error> {
-    let mut checker = Checker { directory, problems: Vec::new(), warnings: Vec::new() };
+    let mut checker = Checker {
+        directory,
+        problems: Vec::new(),
+        warnings: Vec::new(),
+    };
     match checker.config(file) {
-        Some(config) if checker.problems.is_empty() => Ok(Config { warnings: checker.warnings, ..config }),
-        _ => Err(Error { problems: checker.problems }),
+        Some(config) if checker.problems.is_empty() => Ok(Config {
+            warnings: checker.warnings,
+            ..config
+        }),
+        _ => Err(Error {
+            problems: checker.problems,
+        }),
     }
 }
 
@@ -38,11 +47,20 @@ impl Checker<'_> {
                 format!("this release reads only {API_VERSION}. Write `apiVersion: {API_VERSION}`"),
             );
         }
-        let mode =
-            self.required("mode", file.mode, "`mode: observe` to watch, or `mode: enforce` to protect");
-        let listen = file.listen.map(|listen| listen.0).filter(|listen| !listen.is_empty());
+        let mode = self.required(
+            "mode",
+            file.mode,
+            "`mode: observe` to watch, or `mode: enforce` to protect",
+        );
+        let listen = file
+            .listen
+            .map(|listen| listen.0)
+            .filter(|listen| !listen.is_empty());
         let listen = self.required("listen", listen, "`listen: :8443`");
-        let admin_listen = file.admin.and_then(|admin| admin.listen).map(|listen| listen.0);
+        let admin_listen = file
+            .admin
+            .and_then(|admin| admin.listen)
+            .map(|listen| listen.0);
         let (shutdown_delay, shutdown_timeout) = self.shutdown(file.shutdown.unwrap_or_default());
         let log = file.log.unwrap_or_default();
         let tls = self.tls(file.tls.unwrap_or_default());
@@ -52,11 +70,19 @@ impl Checker<'_> {
             origins: self.origins(file.origins.unwrap_or_default()),
             routes: self.routes(file.routes.unwrap_or_default()),
             issuers: self.issuers(file.issuers),
-            client_certificates: self.client_certificates(file.client_certificates.unwrap_or_default()),
+            client_certificates: self
+                .client_certificates(file.client_certificates.unwrap_or_default()),
             forward_headers: self.forward_headers(file.forward_headers.unwrap_or_default()),
-            subresource_kinds: routes::subresource_kinds(file.subresource_kinds.unwrap_or_default()),
-            service_account_dir: self.file(file.service_account_dir.unwrap_or(SERVICE_ACCOUNT_DIR.into())),
-            admin_listen: admin_listen.filter(|all| !all.is_empty()).unwrap_or(vec![Listen::Any(ADMIN_PORT)]),
+            subresource_kinds: routes::subresource_kinds(
+                file.subresource_kinds.unwrap_or_default(),
+            ),
+            service_account_dir: self.file(
+                file.service_account_dir
+                    .unwrap_or(SERVICE_ACCOUNT_DIR.into()),
+            ),
+            admin_listen: admin_listen
+                .filter(|all| !all.is_empty())
+                .unwrap_or(vec![Listen::Any(ADMIN_PORT)]),
             limits: self.limits(file.limits.unwrap_or_default()),
             shutdown_delay,
             shutdown_timeout,

@@ -4,10 +4,16 @@ use crate::{Audience, Binding, OnRefusal, Route, RouteType, SubresourceKind, dec
 impl Checker<'_> {
     pub(super) fn origins(&mut self, origins: Vec<String>) -> Vec<Audience> {
         for origin in &origins {
-            if !origin.starts_with("https://") || bare_origin(origin).is_none() || origin.contains([' ', '*'])
+            if !origin.starts_with("https://")
+                || bare_origin(origin).is_none()
+                || origin.contains([' ', '*'])
             {
-                let fix = "Write https://NAME.NAMESPACE.svc:PORT; the request's path is added to it";
-                self.error("origins", format!("{origin:?} is not an https origin. {fix}"));
+                let fix =
+                    "Write https://NAME.NAMESPACE.svc:PORT; the request's path is added to it";
+                self.error(
+                    "origins",
+                    format!("{origin:?} is not an https origin. {fix}"),
+                );
             } else if origin.contains(".svc.cluster.local") {
                 let fix = "Remove `.cluster.local`, unless the hook has a `url` with that name";
                 self.warn(
@@ -27,13 +33,22 @@ impl Checker<'_> {
             );
         }
         let identity = |route: &Route| {
-            (route.path.trim_end_matches('/').to_owned(), route.is_prefix, route.kind == RouteType::Probe)
+            (
+                route.path.trim_end_matches('/').to_owned(),
+                route.is_prefix,
+                route.kind == RouteType::Probe,
+            )
         };
         let mut routes: Vec<Route> = Vec::new();
         for (index, file) in files.into_iter().enumerate() {
             let key = format!("routes[{index}]");
-            let Some(route) = self.route(&key, file) else { continue };
-            if routes.iter().any(|earlier| identity(earlier) == identity(&route)) {
+            let Some(route) = self.route(&key, file) else {
+                continue;
+            };
+            if routes
+                .iter()
+                .any(|earlier| identity(earlier) == identity(&route))
+            {
                 self.error(
                     &key,
                     format!("{route} has a route already, and only one can match. Merge the two"),
@@ -50,23 +65,36 @@ impl Checker<'_> {
             (Some(path), None) => (path, false),
             (None, Some(prefix)) if kind == RouteType::Admission => (prefix, true),
             (None, Some(_)) => {
-                let rule =
-                    format!("anyone can call a {kind} route, so it cannot have a prefix. Write `path`");
+                let rule = format!(
+                    "anyone can call a {kind} route, so it cannot have a prefix. Write `path`"
+                );
                 return self.reject(key, rule);
             }
-            _ => return self.reject(key, "a route has exactly one of `path` and `prefix`. Write one"),
+            _ => {
+                return self.reject(
+                    key,
+                    "a route has exactly one of `path` and `prefix`. Write one",
+                );
+            }
         };
         if raw.contains(['*', '?', '#']) {
             let fix = "Write a plain path, and use `prefix` for everything under one";
-            return self.reject(key, format!("{raw:?} has a pattern, a query or a fragment. {fix}"));
+            return self.reject(
+                key,
+                format!("{raw:?} has a pattern, a query or a fragment. {fix}"),
+            );
         }
         let path = match decode_path(&raw) {
             // The API server drops a final slash; the kubelet does not.
-            Ok(path) if kind != RouteType::Probe && path != "/" => path.trim_end_matches('/').to_owned(),
+            Ok(path) if kind != RouteType::Probe && path != "/" => {
+                path.trim_end_matches('/').to_owned()
+            }
             Ok(path) => path.into_owned(),
             Err(why) => {
-                return self
-                    .reject(key, format!("{raw:?} {why}, so no call can match. Write it like /validate"));
+                return self.reject(
+                    key,
+                    format!("{raw:?} {why}, so no call can match. Write it like /validate"),
+                );
             }
         };
         let mut list = |name, list| self.allow_list(&format!("{key}.{name}"), list);
@@ -82,10 +110,14 @@ impl Checker<'_> {
                 .map(|all| all.iter().map(|one| Audience::new(one)).collect()),
             on_refusal: file.on_refusal.unwrap_or(OnRefusal::Error),
         };
-        let has_rules =
-            route.subjects.is_some() || route.has_token_rules() || route.on_refusal == OnRefusal::Deny;
+        let has_rules = route.subjects.is_some()
+            || route.has_token_rules()
+            || route.on_refusal == OnRefusal::Deny;
         if kind != RouteType::Admission && has_rules {
-            self.error(key, format!("a {kind} route takes no credential. Remove all but `path` and `type`"));
+            self.error(
+                key,
+                format!("a {kind} route takes no credential. Remove all but `path` and `type`"),
+            );
         }
         self.configurations(&format!("{key}.configurations"), &route);
         Some(route)
@@ -106,7 +138,9 @@ impl Checker<'_> {
             if let Some(required) = route.binding.filter(|required| *required != binding) {
                 self.warn(
                     key,
-                    format!("{entry} can never match under `binding: {required}`. Remove one of the two"),
+                    format!(
+                        "{entry} can never match under `binding: {required}`. Remove one of the two"
+                    ),
                 );
             }
         }
@@ -126,17 +160,26 @@ pub fn subresource_kinds(extra: Vec<file::SubresourceKind>) -> Vec<SubresourceKi
     let built_in = [
         ("scale", "autoscaling", "Scale"),
         ("pods/eviction", "policy", "Eviction"),
-        ("serviceaccounts/token", "authentication.k8s.io", "TokenRequest"),
+        (
+            "serviceaccounts/token",
+            "authentication.k8s.io",
+            "TokenRequest",
+        ),
     ];
-    let extra = extra.iter().map(|entry| (&*entry.subresource, &*entry.group, &*entry.kind));
-    let entries = built_in.into_iter().chain(extra).map(|(path, group, kind)| {
-        let (resource, subresource) = path.split_once('/').unwrap_or(("*", path));
-        SubresourceKind {
-            resource: (resource != "*").then(|| resource.to_owned()),
-            subresource: subresource.to_owned(),
-            group: group.to_owned(),
-            kind: kind.to_owned(),
-        }
-    });
+    let extra = extra
+        .iter()
+        .map(|entry| (&*entry.subresource, &*entry.group, &*entry.kind));
+    let entries = built_in
+        .into_iter()
+        .chain(extra)
+        .map(|(path, group, kind)| {
+            let (resource, subresource) = path.split_once('/').unwrap_or(("*", path));
+            SubresourceKind {
+                resource: (resource != "*").then(|| resource.to_owned()),
+                subresource: subresource.to_owned(),
+                group: group.to_owned(),
+                kind: kind.to_owned(),
+            }
+        });
     entries.collect()
 }

@@ -7,12 +7,19 @@ use url::Url;
 
 use super::Checker;
 use crate::{
-    Config, KeyPairFiles, Listen, Tls, TlsSource, TlsVersion, Upstream, UpstreamAddress, UpstreamTls,
-    UpstreamTrust, file,
+    Config, KeyPairFiles, Listen, Tls, TlsSource, TlsVersion, Upstream, UpstreamAddress,
+    UpstreamTls, UpstreamTrust, file,
 };
 
-const ALWAYS_FORWARDED: [&str; 7] =
-    ["host", "content-type", "accept", "accept-encoding", "user-agent", "traceparent", "tracestate"];
+const ALWAYS_FORWARDED: [&str; 7] = [
+    "host",
+    "content-type",
+    "accept",
+    "accept-encoding",
+    "user-agent",
+    "traceparent",
+    "tracestate",
+];
 
 /// These could make the webhook read other bytes than the ones that were checked.
 const FRAMING: [&str; 9] = [
@@ -33,18 +40,24 @@ impl Checker<'_> {
             (Some(cert), Some(key), None) => TlsSource::Files(self.key_pair(cert, key)),
             (None, None, Some(name)) if is_dns_name(&name) => TlsSource::Secret(name),
             (None, None, Some(name)) => {
-                let rule = "is not a Secret's name. Write the name alone; the namespace is the pod's own";
+                let rule =
+                    "is not a Secret's name. Write the name alone; the namespace is the pod's own";
                 return self.reject("tls.secret", format!("{name:?} {rule}"));
             }
             _ => {
-                return self
-                    .reject("tls", "it needs one source. Write both certFile and keyFile, or secret alone");
+                return self.reject(
+                    "tls",
+                    "it needs one source. Write both certFile and keyFile, or secret alone",
+                );
             }
         };
         if let Some(names) = &file.issue_for
             && (names.is_empty() || !names.iter().all(|name| is_dns_name(name)))
         {
-            self.error("tls.issueFor", "it takes one or more DNS names. Write `[NAME.NAMESPACE.svc]`");
+            self.error(
+                "tls.issueFor",
+                "it takes one or more DNS names. Write `[NAME.NAMESPACE.svc]`",
+            );
         }
         Some(Tls {
             source,
@@ -54,29 +67,50 @@ impl Checker<'_> {
     }
 
     pub(super) fn upstream(&mut self, mut file: file::Upstream) -> Option<Upstream> {
-        let url =
-            self.required("upstream.url", file.url.take(), "`upstream: {url: http://127.0.0.1:8080}`")?;
+        let url = self.required(
+            "upstream.url",
+            file.url.take(),
+            "`upstream: {url: http://127.0.0.1:8080}`",
+        )?;
         let (address, is_https) = self.upstream_address(&url)?;
         let guarded_by = file.guarded_by;
         if let (UpstreamAddress::Tcp { host, .. }, true) = (&address, is_https) {
             let tls = Some(self.upstream_tls(file, host, address.is_local())?);
-            return Some(Upstream { address, tls, guarded_by });
+            return Some(Upstream {
+                address,
+                tls,
+                guarded_by,
+            });
         }
-        let files = [file.ca_file, file.pinned_cert_file, file.client_cert_file, file.client_key_file];
-        if files.iter().any(Option::is_some) || file.server_name.is_some() || file.verify.is_some() {
-            self.error("upstream", "TLS settings need an https:// url. Change the url, or remove them");
+        let files = [
+            file.ca_file,
+            file.pinned_cert_file,
+            file.client_cert_file,
+            file.client_key_file,
+        ];
+        if files.iter().any(Option::is_some) || file.server_name.is_some() || file.verify.is_some()
+        {
+            self.error(
+                "upstream",
+                "TLS settings need an https:// url. Change the url, or remove them",
+            );
         }
         if !address.is_local() {
-            let risk =
-                "reviews, Secrets among them, would leave the pod as plain HTTP. Use loopback or https://";
+            let risk = "reviews, Secrets among them, would leave the pod as plain HTTP. Use loopback or https://";
             self.warn("upstream.url", risk);
         }
-        Some(Upstream { address, tls: None, guarded_by })
+        Some(Upstream {
+            address,
+            tls: None,
+            guarded_by,
+        })
     }
 
     /// The address, and whether it speaks TLS.
     fn upstream_address(&mut self, text: &str) -> Option<(UpstreamAddress, bool)> {
-        if let Some(path) = text.strip_prefix("unix:").map(|path| path.strip_prefix("//").unwrap_or(path))
+        if let Some(path) = text
+            .strip_prefix("unix:")
+            .map(|path| path.strip_prefix("//").unwrap_or(path))
             && !path.is_empty()
         {
             return Some((UpstreamAddress::Unix(self.file(path.into())), false));
@@ -88,10 +122,18 @@ impl Checker<'_> {
             return Some((UpstreamAddress::Tcp { host, port }, url.scheme() == "https"));
         }
         let rule = "each call keeps its own path, so this is only an address";
-        self.reject("upstream.url", format!("{rule}. Write http://HOST:PORT, https://HOST:PORT or unix:PATH"))
+        self.reject(
+            "upstream.url",
+            format!("{rule}. Write http://HOST:PORT, https://HOST:PORT or unix:PATH"),
+        )
     }
 
-    fn upstream_tls(&mut self, file: file::Upstream, host: &str, is_local: bool) -> Option<UpstreamTls> {
+    fn upstream_tls(
+        &mut self,
+        file: file::Upstream,
+        host: &str,
+        is_local: bool,
+    ) -> Option<UpstreamTls> {
         let trust = match (file.ca_file, file.pinned_cert_file, file.verify) {
             (Some(ca), None, None) => UpstreamTrust::Ca(self.file(ca)),
             (None, Some(pin), None) => UpstreamTrust::Pinned(self.file(pin)),
@@ -108,20 +150,27 @@ impl Checker<'_> {
         };
         match &file.server_name {
             Some(name) if !is_dns_name(name) && name.parse::<std::net::IpAddr>().is_err() => {
-                self.error("upstream.serverName", "it must be a DNS name. Write it like NAME.NAMESPACE.svc");
+                self.error(
+                    "upstream.serverName",
+                    "it must be a DNS name. Write it like NAME.NAMESPACE.svc",
+                );
             }
             None if is_local && matches!(trust, UpstreamTrust::Ca(_)) => {
                 let risk = format!("a webhook's certificate is rarely valid for {host}");
-                self.warn("upstream.caFile", format!("{risk}. Set serverName to the name in it"));
+                self.warn(
+                    "upstream.caFile",
+                    format!("{risk}. Set serverName to the name in it"),
+                );
             }
             _ => {}
         }
         let client_certificate = match (file.client_cert_file, file.client_key_file) {
             (Some(cert), Some(key)) => Some(self.key_pair(cert, key)),
             (None, None) => None,
-            _ => {
-                self.reject("upstream", "clientCertFile and clientKeyFile are a pair. Write both or neither")
-            }
+            _ => self.reject(
+                "upstream",
+                "clientCertFile and clientKeyFile are a pair. Write both or neither",
+            ),
         };
         Some(UpstreamTls {
             trust,
@@ -131,7 +180,10 @@ impl Checker<'_> {
     }
 
     fn key_pair(&self, cert: PathBuf, key: PathBuf) -> KeyPairFiles {
-        KeyPairFiles { cert_file: self.file(cert), key_file: self.file(key) }
+        KeyPairFiles {
+            cert_file: self.file(cert),
+            key_file: self.file(key),
+        }
     }
 
     pub(super) fn forward_headers(&mut self, extra: Vec<String>) -> Vec<HeaderName> {
@@ -139,7 +191,8 @@ impl Checker<'_> {
         for name in extra {
             // CGI-style servers read an underscore as a dash.
             let folded = name.to_ascii_lowercase().replace('_', "-");
-            let rule = if folded.ends_with("authorization") || folded.starts_with("x-webhook-auth-") {
+            let rule = if folded.ends_with("authorization") || folded.starts_with("x-webhook-auth-")
+            {
                 "would hand the webhook a credential or a forged identity"
             } else if FRAMING.contains(&folded.as_str()) {
                 "is about the transfer, which the proxy frames afresh"
@@ -157,18 +210,25 @@ impl Checker<'_> {
 
     pub(super) fn ports_are_distinct(&mut self, config: &Config) {
         for listen in config.listen.iter().filter(|listen| listen.port() != 0) {
-            if config.admin_listen.iter().any(|admin| overlap(*admin, *listen)) {
+            if config
+                .admin_listen
+                .iter()
+                .any(|admin| overlap(*admin, *listen))
+            {
                 self.error(
                     "admin.listen",
                     format!("`listen` has port {} too. Choose another", listen.port()),
                 );
             }
             if let UpstreamAddress::Tcp { host, port } = &config.upstream.address
-                && let Ok(ip) = host.replace("localhost", "127.0.0.1").parse::<std::net::IpAddr>()
+                && let Ok(ip) = host
+                    .replace("localhost", "127.0.0.1")
+                    .parse::<std::net::IpAddr>()
                 && ip.is_loopback()
                 && overlap(*listen, Listen::Address((ip, *port).into()))
             {
-                let fix = format!("Write `listen: pod:{port}`, which leaves loopback to the webhook");
+                let fix =
+                    format!("Write `listen: pod:{port}`, which leaves loopback to the webhook");
                 self.error(
                     "listen",
                     format!("it includes upstream.url, so the proxy would call itself. {fix}"),
@@ -200,6 +260,7 @@ pub(super) fn bare_origin(text: &str) -> Option<Url> {
 }
 
 fn is_dns_name(name: &str) -> bool {
-    name.split('.')
-        .all(|label| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
+    name.split('.').all(|label| {
+        !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    })
 }

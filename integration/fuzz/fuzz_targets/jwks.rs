@@ -10,7 +10,13 @@ use http::{HeaderMap, header::AUTHORIZATION};
 use webhook_auth_proxy::internals::*;
 
 static TOKENS: LazyLock<[HeaderMap; 4]> = LazyLock::new(|| {
-    [Algorithm::RS256, Algorithm::ES256, Algorithm::ES384, Algorithm::ES512].map(|algorithm| {
+    [
+        Algorithm::RS256,
+        Algorithm::ES256,
+        Algorithm::ES384,
+        Algorithm::ES512,
+    ]
+    .map(|algorithm| {
         let header = format!(r#"{{"alg":"{algorithm:?}","kid":"k"}}"#);
         let token = SigningKey::new(algorithm)
             .unwrap()
@@ -23,11 +29,23 @@ static TOKENS: LazyLock<[HeaderMap; 4]> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(jwks) = Jwks::parse(input) else { return };
     assert!(!jwks.keys.is_empty());
-    let sets = [Arc::new(KeySet::new(vec!["issuer".into()], jwks.keys, SystemTime::now()))];
-    let keys = Keys { sets: &sets, max_age: Duration::MAX, now: SystemTime::now() };
+    let sets = [Arc::new(KeySet::new(
+        vec!["issuer".into()],
+        jwks.keys,
+        SystemTime::now(),
+    ))];
+    let keys = Keys {
+        sets: &sets,
+        max_age: Duration::MAX,
+        now: SystemTime::now(),
+    };
     for headers in &*TOKENS {
         assert!(
-            Bearer::from_headers(headers).unwrap().unwrap().verify(&keys, &mut Trail::default()).is_err()
+            Bearer::from_headers(headers)
+                .unwrap()
+                .unwrap()
+                .verify(&keys, &mut Trail::default())
+                .is_err()
         );
     }
 });

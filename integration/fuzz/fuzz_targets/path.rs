@@ -10,6 +10,9 @@ libfuzzer_sys::fuzz_target!(|raw: &str| {
     let Ok(path) = decode_path(raw) else { return };
     assert_eq!(path.matches('/').count(), raw.matches('/').count());
     assert!(path.starts_with('/') && !path.contains("//") && !path.contains(['\\', '\0', '\n']));
-    assert!(path.split('/').all(|segment| segment != "." && segment != ".."));
+    assert!(
+        path.split('/')
+            .all(|segment| segment != "." && segment != "..")
+    );
     assert!(audience.is_at(&Audience::new("https://hook"), &path));
 });

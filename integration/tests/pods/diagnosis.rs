@@ -16,7 +16,9 @@ fn eventually_finds(install: &Install<'_>, id: &str) -> Report {
 
 #[track_caller]
 fn eventually_well(install: &Install<'_>) {
-    eventually("nothing is wrong", || install.doctor(&[]).ids() == ["skipped_namespaces"]);
+    eventually("nothing is wrong", || {
+        install.doctor(&[]).ids() == ["skipped_namespaces"]
+    });
 }
 
 #[test]
@@ -28,15 +30,31 @@ fn what_a_running_sidecar_reports_becomes_findings() {
     eventually_well(&install);
 
     cluster.apply(
-        healthy.clone().hook(json!({"clientConfig": {"caBundle": base64(&Ca::new("other").unwrap().pem())}})),
+        healthy
+            .clone()
+            .hook(json!({"clientConfig": {"caBundle": base64(&Ca::new("other").unwrap().pem())}})),
     );
     let report = install.doctor(&[]);
-    assert_contains(&report.finding("untrusted_ca_bundle"), &["another CA signed it"]);
+    assert_contains(
+        &report.finding("untrusted_ca_bundle"),
+        &["another CA signed it"],
+    );
     assert_eq!(report.states(), ["broken"]);
-    cluster.apply(healthy.clone().hook(json!({"clientConfig": {"service": {"name": "gone"}}})));
-    assert_contains(&install.doctor(&[]).finding("no_backend"), &["findings/gone does not exist"]);
+    cluster.apply(
+        healthy
+            .clone()
+            .hook(json!({"clientConfig": {"service": {"name": "gone"}}})),
+    );
+    assert_contains(
+        &install.doctor(&[]).finding("no_backend"),
+        &["findings/gone does not exist"],
+    );
 
-    cluster.apply(healthy.clone().configure(json!({"log": {"format": "json"}})));
+    cluster.apply(
+        healthy
+            .clone()
+            .configure(json!({"log": {"format": "json"}})),
+    );
     assert_contains(
         &eventually_finds(&install, "reload_failing").finding("reload_failing"),
         &["log.format", "rollout restart"],
@@ -50,25 +68,44 @@ fn what_a_running_sidecar_reports_becomes_findings() {
         "hook-tls",
         &install
             .ca
-            .issue_with(&["hook.findings.svc"], rcgen::KeyPair::generate().unwrap(), tomorrow)
+            .issue_with(
+                &["hook.findings.svc"],
+                rcgen::KeyPair::generate().unwrap(),
+                tomorrow,
+            )
             .unwrap(),
     );
-    assert_eq!(eventually_finds(&install, "certificate_expiring").states(), ["observing"]);
-    install.store("hook-tls", &install.ca.issue(&["hook.findings.svc"]).unwrap());
+    assert_eq!(
+        eventually_finds(&install, "certificate_expiring").states(),
+        ["observing"]
+    );
+    install.store(
+        "hook-tls",
+        &install.ca.issue(&["hook.findings.svc"]).unwrap(),
+    );
     eventually_well(&install);
 
     // Its manifest claims loopback, and only the running pod knows better.
     let claim = json!({"env": [{"name": "LISTEN_HOST", "value": "127.0.0.1"}]});
-    let lying = install.product().container(claim).inject(&["--close-bypass", "none"]);
+    let lying = install
+        .product()
+        .container(claim)
+        .inject(&["--close-bypass", "none"]);
     assert_eq!(lying.doctor().states(), ["observing"]);
     install.roll_out(&lying);
-    assert_eq!(eventually_finds(&install, "bypass_open").states(), ["unprotected"]);
+    assert_eq!(
+        eventually_finds(&install, "bypass_open").states(),
+        ["unprotected"]
+    );
 
     install.must("delete deployment hook");
     install.roll_out(&install.product());
     install.must("rollout pause deployment/hook");
     cluster.apply(&healthy);
-    assert_contains(&install.doctor(&[]).finding("no_sidecar"), &["these pods run without the sidecar"]);
+    assert_contains(
+        &install.doctor(&[]).finding("no_sidecar"),
+        &["these pods run without the sidecar"],
+    );
     install.must("delete deployment hook");
 }
 
@@ -84,20 +121,41 @@ fn missing_rights_are_named_both_the_sidecars_and_the_users() {
     install.roll_out(&install.product().inject(&TAKEOVER));
     let finding = install.doctor(&[]).finding("keys_unreachable");
     cluster.apply(binding);
-    let can_i = finding.split('`').nth(1).unwrap().strip_prefix("kubectl ").unwrap();
+    let can_i = finding
+        .split('`')
+        .nth(1)
+        .unwrap()
+        .strip_prefix("kubectl ")
+        .unwrap();
     assert_contains(
         &finding,
-        &["403 Forbidden", "auth can-i get /openid/v1/jwks --as system:serviceaccount:rights:default"],
+        &[
+            "403 Forbidden",
+            "auth can-i get /openid/v1/jwks --as system:serviceaccount:rights:default",
+        ],
     );
     assert_eq!(cluster.must(can_i), "yes\n");
     eventually_well(&install);
     install.eventually_reviews();
 
     install.must("create serviceaccount tenant");
-    install.must("create role look --verb get,list --resource services,deployments,pods,configmaps");
+    install
+        .must("create role look --verb get,list --resource services,deployments,pods,configmaps");
     install.must("create rolebinding look --role look --serviceaccount rights:tenant");
     let kubeconfig = cluster.kubeconfig_for("tenant", &cluster.ordinary_token("tenant -n rights"));
-    let as_tenant = || doctor(&["--kubeconfig", &kubeconfig, "--context", "test", "-n", "rights"], "");
+    let as_tenant = || {
+        doctor(
+            &[
+                "--kubeconfig",
+                &kubeconfig,
+                "--context",
+                "test",
+                "-n",
+                "rights",
+            ],
+            "",
+        )
+    };
     let report = as_tenant();
     assert_eq!(
         (report.states(), report.verdicts(), report.ids()),
@@ -105,12 +163,18 @@ fn missing_rights_are_named_both_the_sidecars_and_the_users() {
     );
     assert_contains(
         &report.0["notSeen"].to_string(),
-        &["validatingwebhookconfigurations", "networkpolicies", "--subresource=proxy"],
+        &[
+            "validatingwebhookconfigurations",
+            "networkpolicies",
+            "--subresource=proxy",
+        ],
     );
 
     install.must("create role proxy --verb get --resource pods/proxy");
     install.must("create rolebinding proxy --role proxy --serviceaccount rights:tenant");
-    eventually("the tenant can tell that it is safe", || as_tenant().verdicts() == ["safe"]);
+    eventually("the tenant can tell that it is safe", || {
+        as_tenant().verdicts() == ["safe"]
+    });
     pause(2.0);
     assert_eq!(install.doctor(&["--since", "1s"]).verdicts(), ["unknown"]);
     install.must("delete deployment hook");

@@ -12,17 +12,39 @@ pub struct Install<'a> {
 
 impl<'a> Install<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &'static str) -> Self {
-        let install = Self { cluster, namespace, ca: Ca::new(namespace).unwrap() };
+        let install = Self {
+            cluster,
+            namespace,
+            ca: Ca::new(namespace).unwrap(),
+        };
         cluster.must(&format!("create namespace {namespace}"));
         cluster.must(&format!("create namespace {namespace}-writes"));
-        cluster.must(&format!("label namespace {namespace}-writes reviewed-by={namespace}"));
-        install.store("hook-tls", &install.ca.issue(&[&format!("hook.{namespace}.svc")]).unwrap());
+        cluster.must(&format!(
+            "label namespace {namespace}-writes reviewed-by={namespace}"
+        ));
+        install.store(
+            "hook-tls",
+            &install
+                .ca
+                .issue(&[&format!("hook.{namespace}.svc")])
+                .unwrap(),
+        );
         eventually("the namespace is set up", || {
             cluster
-                .kubectl(&format!("get -n {namespace} serviceaccount/default configmap/kube-root-ca.crt"), "")
+                .kubectl(
+                    &format!(
+                        "get -n {namespace} serviceaccount/default configmap/kube-root-ca.crt"
+                    ),
+                    "",
+                )
                 .code
                 == 0
-                && cluster.kubectl(&format!("get -n {namespace}-writes configmap/kube-root-ca.crt"), "").code
+                && cluster
+                    .kubectl(
+                        &format!("get -n {namespace}-writes configmap/kube-root-ca.crt"),
+                        "",
+                    )
+                    .code
                     == 0
         });
         install
@@ -68,17 +90,24 @@ impl<'a> Install<'a> {
 
     /// Until the old pods are gone, too.
     pub fn wait_for_rollout(&self) {
-        let ran = self
-            .cluster
-            .kubectl(&format!("-n {} rollout status deployment/hook --timeout=150s", self.namespace), "");
+        let ran = self.cluster.kubectl(
+            &format!(
+                "-n {} rollout status deployment/hook --timeout=150s",
+                self.namespace
+            ),
+            "",
+        );
         assert_eq!(ran.code, 0, "{}", self.must("describe pods"));
         eventually("the old pods are gone", || {
-            self.pods().iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+            self.pods()
+                .iter()
+                .all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
         });
     }
 
     pub fn pods(&self) -> Vec<Value> {
-        self.cluster.get(&format!("pods -n {} -l app=hook", self.namespace))["items"]
+        self.cluster
+            .get(&format!("pods -n {} -l app=hook", self.namespace))["items"]
             .as_array()
             .unwrap()
             .clone()
@@ -100,33 +129,50 @@ impl<'a> Install<'a> {
     pub fn write(&self, name: &str) -> Ran {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = name.replace('#', &COUNT.fetch_add(1, Relaxed).to_string());
-        self.cluster.kubectl(&format!("create configmap {name} -n {}-writes", self.namespace), "")
+        self.cluster.kubectl(
+            &format!("create configmap {name} -n {}-writes", self.namespace),
+            "",
+        )
     }
 
     pub fn eventually_reviews(&self) {
         eventually("the webhook denies what it should", || {
-            self.write("forbidden --dry-run=server").stderr.contains("denied the request")
+            self.write("forbidden --dry-run=server")
+                .stderr
+                .contains("denied the request")
         });
     }
 
     /// Two writers keep on while `change` runs. Every write must succeed and carry the webhook's warning.
     pub fn assert_no_write_fails_during(&self, warning: &str, change: impl FnOnce()) {
-        let (is_done, deadline) =
-            (AtomicBool::new(false), std::time::Instant::now() + std::time::Duration::from_secs(200));
+        let (is_done, deadline) = (
+            AtomicBool::new(false),
+            std::time::Instant::now() + std::time::Duration::from_secs(200),
+        );
         let keep_writing = || {
-            let writes =
-                (0..5000).take_while(|_| !is_done.load(Relaxed) && std::time::Instant::now() < deadline);
+            let writes = (0..5000)
+                .take_while(|_| !is_done.load(Relaxed) && std::time::Instant::now() < deadline);
             writes.map(|_| self.write("during-#")).collect::<Vec<_>>()
         };
         let writes: Vec<_> = std::thread::scope(|scope| {
             let writers = [scope.spawn(keep_writing), scope.spawn(keep_writing)];
             change();
             is_done.store(true, Relaxed);
-            writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
+            writers
+                .into_iter()
+                .flat_map(|writer| writer.join().unwrap())
+                .collect()
         });
-        let failed: Vec<_> =
-            writes.iter().filter(|write| write.code != 0 || !write.stderr.contains(warning)).collect();
-        println!("{}: {} writes, {} failed", self.namespace, writes.len(), failed.len());
+        let failed: Vec<_> = writes
+            .iter()
+            .filter(|write| write.code != 0 || !write.stderr.contains(warning))
+            .collect();
+        println!(
+            "{}: {} writes, {} failed",
+            self.namespace,
+            writes.len(),
+            failed.len()
+        );
         assert!(failed.is_empty() && writes.len() > 5, "{failed:#?}");
     }
 
@@ -138,7 +184,10 @@ impl<'a> Install<'a> {
     /// From another pod, posts a review to every open port of the webhook's pod, over IPv4 and IPv6.
     /// Returns the ports that are open, each with what it answered.
     pub fn knock(&self, path: &str) -> Vec<Value> {
-        let ips = self.pods()[0]["status"]["podIPs"].as_array().unwrap().clone();
+        let ips = self.pods()[0]["status"]["podIPs"]
+            .as_array()
+            .unwrap()
+            .clone();
         assert_eq!(ips.len(), 2);
         let container = |(index, ip): (usize, &Value)| json!({"name": format!("c{index}"), "image": "localhost/knock:test", "args": [ip["ip"], path, review("", "ConfigMap").to_string()]});
         let containers: Vec<_> = ips.iter().enumerate().map(container).collect();
@@ -149,7 +198,9 @@ impl<'a> Install<'a> {
         ));
         self.must("wait pod/impostor --for=jsonpath={.status.phase}=Succeeded --timeout=120s");
         let answers = (0..ips.len())
-            .map(|index| serde_json::from_str(&self.must(&format!("logs impostor -c c{index}"))).unwrap())
+            .map(|index| {
+                serde_json::from_str(&self.must(&format!("logs impostor -c c{index}"))).unwrap()
+            })
             .collect();
         self.must("delete pod impostor");
         answers
@@ -158,7 +209,11 @@ impl<'a> Install<'a> {
     /// The sidecar refuses on these ports, the admin port takes no review, and nothing else is open.
     pub fn assert_impostor_is_shut_out(&self, path: &str, sidecar_ports: &[&str]) {
         for answers in self.knock(path) {
-            assert_eq!(answers.as_object().unwrap().len(), sidecar_ports.len() + 1, "{answers:#}");
+            assert_eq!(
+                answers.as_object().unwrap().len(),
+                sidecar_ports.len() + 1,
+                "{answers:#}"
+            );
             assert_contains(answers["9790"].as_str().unwrap(), &["405"]);
             for port in sidecar_ports {
                 assert_contains(answers[port].as_str().unwrap(), &["401", "missing_token"]);
@@ -167,6 +222,18 @@ impl<'a> Install<'a> {
     }
 
     pub fn doctor(&self, flags: &[&str]) -> Report {
-        doctor(&[&["--kubeconfig", &self.cluster.kubeconfig(), "-n", self.namespace], flags].concat(), "")
+        doctor(
+            &[
+                &[
+                    "--kubeconfig",
+                    &self.cluster.kubeconfig(),
+                    "-n",
+                    self.namespace,
+                ],
+                flags,
+            ]
+            .concat(),
+            "",
+        )
     }
 }

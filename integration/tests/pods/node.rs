@@ -20,13 +20,17 @@ pub struct Node {
 pub static NODE: LazyLock<RwLock<Node>> = LazyLock::new(|| RwLock::new(Node::start()));
 
 pub fn work(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("WORK").expect("run these tests with integration/pods")).join(path)
+    PathBuf::from(std::env::var_os("WORK").expect("run these tests with integration/pods"))
+        .join(path)
 }
 
 impl Node {
     fn start() -> Self {
         let images = fs::read_dir(work("images")).unwrap();
-        let (mut cluster, callers) = (Cluster::at(SERVICE_ADDRESS, 443), Ca::new("callers").unwrap());
+        let (mut cluster, callers) = (
+            Cluster::at(SERVICE_ADDRESS, 443),
+            Ca::new("callers").unwrap(),
+        );
         let files = &cluster.files;
         files.put_pair("client", &callers.issue(&["kube-apiserver"]).unwrap());
         let mut users = json!({"hook.takeover.svc:443": {"client-certificate": files.arg("client.crt"), "client-key": files.arg("client.key")}});
@@ -41,14 +45,24 @@ impl Node {
         }
         cluster.present_credentials(users, json!({}));
         // Without kube-proxy, the server must call webhooks at their pods' addresses.
-        cluster.start(&["--enable-aggregator-routing", "--kubelet-preferred-address-types=InternalIP"]);
+        cluster.start(&[
+            "--enable-aggregator-routing",
+            "--kubelet-preferred-address-types=InternalIP",
+        ]);
 
         let containerd = containerd(&cluster.files);
         for image in images {
             let mut import = Command::new("ctr");
             run(
                 import
-                    .args(["-n", "k8s.io", "images", "import", "--snapshotter", "native"])
+                    .args([
+                        "-n",
+                        "k8s.io",
+                        "images",
+                        "import",
+                        "--snapshotter",
+                        "native",
+                    ])
                     .arg(image.unwrap().path()),
                 "",
             )
@@ -63,7 +77,8 @@ impl Node {
         let daemons = vec![
             containerd,
             Daemon::start(
-                control("kube-controller-manager").args(["--root-ca-file", &cluster.files.arg("ca.crt")]),
+                control("kube-controller-manager")
+                    .args(["--root-ca-file", &cluster.files.arg("ca.crt")]),
             ),
             Daemon::start(&mut control("kube-scheduler")),
             Daemon::start(Command::new("kubelet").args([
@@ -73,8 +88,14 @@ impl Node {
                 &kubelet_config(&cluster.files),
             ])),
         ];
-        eventually("the node is ready", || cluster.must("get nodes").contains(" Ready"));
-        Self { cluster, callers, _daemons: daemons }
+        eventually("the node is ready", || {
+            cluster.must("get nodes").contains(" Ready")
+        });
+        Self {
+            cluster,
+            callers,
+            _daemons: daemons,
+        }
     }
 }
 
@@ -98,8 +119,9 @@ containerd.snapshotter = "native"
 cni = {{ bin_dir = "/usr/lib/cni", conf_dir = {cni:?} }}
 "#
     );
-    let daemon =
-        Daemon::start(Command::new("containerd").args(["--config", &files.put("containerd.toml", config)]));
+    let daemon = Daemon::start(
+        Command::new("containerd").args(["--config", &files.put("containerd.toml", config)]),
+    );
     eventually("containerd answers", || {
         run(Command::new("ctr").args(["--timeout", "1s", "version"]), "").code == 0
     });

@@ -29,10 +29,13 @@ fn controller_runtime_sees_every_operation_with_the_callers_identity() {
 
     site.register("Validating", "/validate", rules(&["", "apps"], &["*/*"]));
     eventually("the wider rules apply", || {
-        cluster.must("create serviceaccount x --dry-run=server").contains("go saw")
+        cluster
+            .must("create serviceaccount x --dry-run=server")
+            .contains("go saw")
     });
     let eviction =
-        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "p"}}).to_string();
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "p"}})
+            .to_string();
     for (command, stdin, expected) in [
         ("create deployment web --image web", "", "CREATE Deployment"),
         ("label deployment web a=b", "", "UPDATE Deployment"),
@@ -43,13 +46,23 @@ fn controller_runtime_sees_every_operation_with_the_callers_identity() {
         ("run p --image p", "", "CREATE Pod"),
         // There is no node, so this fails, but only after admission.
         ("exec p -- true", "", "does not have a host assigned"),
-        ("create --raw /api/v1/namespaces/default/pods/p/eviction -f -", &eviction, "CREATE Eviction"),
+        (
+            "create --raw /api/v1/namespaces/default/pods/p/eviction -f -",
+            &eviction,
+            "CREATE Eviction",
+        ),
     ] {
         let before = proxy.metric("requests_total", &["verified"]);
         assert_contains(&cluster.kubectl(command, stdin).stderr, &[expected]);
-        assert!(proxy.metric("requests_total", &["verified"]) > before, "{command}");
+        assert!(
+            proxy.metric("requests_total", &["verified"]) > before,
+            "{command}"
+        );
     }
-    assert_eq!(proxy.metric("requests_total", &[]), proxy.metric("requests_total", &["verified"]));
+    assert_eq!(
+        proxy.metric("requests_total", &[]),
+        proxy.metric("requests_total", &["verified"])
+    );
 }
 
 #[test]
@@ -71,8 +84,13 @@ fn a_legal_configmap_update_of_twelve_megabytes_passes() {
             )
             .succeeds();
     }
-    let sizes: Vec<_> =
-        site.stage.webhook.take_requests().iter().map(|request| request.body().len() / 1_000_000).collect();
+    let sizes: Vec<_> = site
+        .stage
+        .webhook
+        .take_requests()
+        .iter()
+        .map(|request| request.body().len() / 1_000_000)
+        .collect();
     assert_eq!(sizes, [6, 12]);
     assert_eq!(proxy.metric("requests_total", &["refused"]), 0.0);
 }
@@ -85,9 +103,14 @@ fn a_named_group_covers_its_own_resources_and_their_scale_and_no_more() {
     site.register(
         "Validating",
         "/validate",
-        rules(&["", "apps"], &["configmaps", "deployments", "deployments/scale"]),
+        rules(
+            &["", "apps"],
+            &["configmaps", "deployments", "deployments/scale"],
+        ),
     );
-    cluster.eventually_says("webhook-auth-proxy: group_not_attested").fails_with(&["failed calling webhook"]);
+    cluster
+        .eventually_says("webhook-auth-proxy: group_not_attested")
+        .fails_with(&["failed calling webhook"]);
     for command in [
         "create deployment web --image web",
         "label deployment web a=b",
@@ -105,8 +128,14 @@ fn opa_on_a_unix_socket_gets_v1_and_v1beta1_and_its_api_stays_closed() {
     let address = format!("unix://{}", site.stage.files.arg("opa.sock"));
     let mut opa = Command::new("opa");
     let _opa = Daemon::start(
-        opa.args(["run", "--server", "--skip-version-check", "--addr", &address])
-            .arg(repository("integration/opa")),
+        opa.args([
+            "run",
+            "--server",
+            "--skip-version-check",
+            "--addr",
+            &address,
+        ])
+        .arg(repository("integration/opa")),
     );
     let proxy = site
         .launch_proxy(
@@ -114,12 +143,24 @@ fn opa_on_a_unix_socket_gets_v1_and_v1beta1_and_its_api_stays_closed() {
         )
         .ready();
     site.assert_validates_and_mutates(paths, "opa saw admission.k8s.io/v1\n", "opa");
-    site.register("Validating", "/", json!({"admissionReviewVersions": ["v1beta1"]}));
-    site.cluster.eventually_says("opa saw admission.k8s.io/v1beta1").succeeds();
+    site.register(
+        "Validating",
+        "/",
+        json!({"admissionReviewVersions": ["v1beta1"]}),
+    );
+    site.cluster
+        .eventually_says("opa saw admission.k8s.io/v1beta1")
+        .succeeds();
 
-    let token =
-        site.cluster.attested_token(&format!("https://{}/v1/policies", site.host()), "*", "validating/demo");
-    assert_eq!(proxy.verdict(&Call::new("GET", "/v1/policies").token(&token)), "no_route");
+    let token = site.cluster.attested_token(
+        &format!("https://{}/v1/policies", site.host()),
+        "*",
+        "validating/demo",
+    );
+    assert_eq!(
+        proxy.verdict(&Call::new("GET", "/v1/policies").token(&token)),
+        "no_route"
+    );
 }
 
 #[test]
@@ -127,11 +168,17 @@ fn kopf_gets_the_identity_and_never_the_token() {
     let site = started("*", PATHS);
     let (files, port) = (&site.stage.files, free_port());
     let mut kopf = Command::new("kopf");
-    kopf.args(["run", "--standalone", "--all-namespaces"]).arg(repository("integration/python/webhook.py"));
-    kopf.envs([("KUBECONFIG", site.cluster.kubeconfig()), ("PORT", port.to_string())]);
-    let _kopf =
-        Daemon::start(kopf.envs([("CERT_FILE", files.arg("tls.crt")), ("KEY_FILE", files.arg("tls.key"))]))
-            .listening_on(port);
+    kopf.args(["run", "--standalone", "--all-namespaces"])
+        .arg(repository("integration/python/webhook.py"));
+    kopf.envs([
+        ("KUBECONFIG", site.cluster.kubeconfig()),
+        ("PORT", port.to_string()),
+    ]);
+    let _kopf = Daemon::start(kopf.envs([
+        ("CERT_FILE", files.arg("tls.crt")),
+        ("KEY_FILE", files.arg("tls.key")),
+    ]))
+    .listening_on(port);
     let _proxy = site
         .launch_proxy(
             json!({"upstream": {"url": format!("https://127.0.0.1:{port}"), "pinnedCertFile": "tls.crt"}}),
@@ -149,9 +196,13 @@ fn a_crd_converts_through_the_proxy_in_enforce() {
     let site = started("*", PATHS);
     let (_webhook, upstream) = site.go_webhook();
     let proxy = site
-        .launch_proxy(merged(upstream, json!({"routes": [{"path": "/convert", "type": "conversion"}]})))
+        .launch_proxy(merged(
+            upstream,
+            json!({"routes": [{"path": "/convert", "type": "conversion"}]}),
+        ))
         .ready();
-    site.cluster.apply(widget_definition(site.client_config("/convert")));
+    site.cluster
+        .apply(widget_definition(site.client_config("/convert")));
     site.cluster.assert_widgets_convert();
     assert!(proxy.metric("requests_total", &["exempt"]) >= 2.0);
     assert_eq!(proxy.metric("requests_total", &["refused"]), 0.0);
@@ -161,17 +212,23 @@ fn a_crd_converts_through_the_proxy_in_enforce() {
 fn the_api_server_repeats_a_call_that_never_reached_the_webhook() {
     let site = started("*", PATHS);
     let address = format!("127.0.0.1:{}", free_port());
-    let proxy = site.launch_proxy(json!({"upstream": {"url": format!("http://{address}")}})).ready();
+    let proxy = site
+        .launch_proxy(json!({"upstream": {"url": format!("http://{address}")}}))
+        .ready();
     let webhook = block_on(Webhook::start(&address, None)).unwrap();
     site.register("Validating", "/validate", json!({"timeoutSeconds": 30}));
     eventually("the hook is called", || {
         site.cluster.try_write("probe").code == 0 && !webhook.take_requests().is_empty()
     });
     drop(webhook);
-    eventually("the webhook is gone", || std::net::TcpStream::connect(&address).is_err());
+    eventually("the webhook is gone", || {
+        std::net::TcpStream::connect(&address).is_err()
+    });
     std::thread::scope(|scope| {
         let write = scope.spawn(|| site.cluster.try_write("patient"));
-        eventually("the first try fails", || proxy.metric("requests_total", &["upstream_unavailable"]) > 0.0);
+        eventually("the first try fails", || {
+            proxy.metric("requests_total", &["upstream_unavailable"]) > 0.0
+        });
         let webhook = block_on(Webhook::start(&address, None)).unwrap();
         write.join().unwrap().succeeds();
         assert_eq!(webhook.take_requests().len(), 1);

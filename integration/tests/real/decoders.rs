@@ -9,7 +9,10 @@ use std::{
 use integration::*;
 
 fn ambiguous_bodies() -> Vec<Vec<u8>> {
-    let (apps, batch) = (review("apps", "Deployment").to_string(), review("batch", "Job"));
+    let (apps, batch) = (
+        review("apps", "Deployment").to_string(),
+        review("batch", "Job"),
+    );
     let request = &batch["request"];
     let smuggled = [
         ("request", request.clone()),
@@ -28,7 +31,9 @@ fn ambiguous_bodies() -> Vec<Vec<u8>> {
         format!("{apps}{batch}"),
         format!("{batch}{apps}"),
         format!("\u{feff}{batch}"),
-        format!("# {apps}\nkind: AdmissionReview\napiVersion: admission.k8s.io/v1\nrequest: {request}\n"),
+        format!(
+            "# {apps}\nkind: AdmissionReview\napiVersion: admission.k8s.io/v1\nrequest: {request}\n"
+        ),
     ];
     // Each key in each spelling, as the first and as the last of every object.
     for (key, value) in smuggled {
@@ -42,22 +47,33 @@ fn ambiguous_bodies() -> Vec<Vec<u8>> {
         ] {
             for (at, brace) in apps.match_indices(['{', '}']) {
                 let member = format!("\"{spelling}\":{value}");
-                let replacement = if brace == "{" { format!("{{{member},") } else { format!(",{member}}}") };
+                let replacement = if brace == "{" {
+                    format!("{{{member},")
+                } else {
+                    format!(",{member}}}")
+                };
                 bodies.push(format!("{}{replacement}{}", &apps[..at], &apps[at + 1..]));
             }
         }
     }
     let protobuf = b"k8s\x00\x0a\x26\x0a\x13admission.k8s.io/v1\x12\x0fAdmissionReview\x12\x0b\x0a\x09\x1a\x07\x0a\x05batch";
-    bodies.into_iter().map(String::into_bytes).chain([protobuf.to_vec()]).collect()
+    bodies
+        .into_iter()
+        .map(String::into_bytes)
+        .chain([protobuf.to_vec()])
+        .collect()
 }
 
 #[test]
 fn whatever_passes_names_the_attested_group_in_go_too() {
     let (stage, port) = (Stage::default(), free_port());
-    let _decoder = Daemon::start(Command::new("decoder").arg(format!("127.0.0.1:{port}"))).listening_on(port);
+    let _decoder =
+        Daemon::start(Command::new("decoder").arg(format!("127.0.0.1:{port}"))).listening_on(port);
     let proxy = stage.start(json!({"upstream": {"url": format!("http://127.0.0.1:{port}")}}));
-    let (mut through_proxy, mut direct) =
-        (proxy.connect(), BufReader::new(TcpStream::connect(("127.0.0.1", port)).unwrap()));
+    let (mut through_proxy, mut direct) = (
+        proxy.connect(),
+        BufReader::new(TcpStream::connect(("127.0.0.1", port)).unwrap()),
+    );
     let is_all_apps = |found: &Value| {
         found
             .as_object()

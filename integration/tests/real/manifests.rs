@@ -15,7 +15,9 @@ fn inject(text: &str, flags: &[&str]) -> Ran {
 }
 
 fn sorted(mut manifests: Manifests) -> Manifests {
-    manifests.0.sort_by_key(|object| format!("{}{}", object["kind"], object["metadata"]["name"]));
+    manifests
+        .0
+        .sort_by_key(|object| format!("{}{}", object["kind"], object["metadata"]["name"]));
     manifests
 }
 
@@ -23,7 +25,11 @@ fn sorted(mut manifests: Manifests) -> Manifests {
 fn as_kubectl_reads(text: &str) -> Manifests {
     let mut kubectl = Command::new("kubectl");
     Manifests::parse(
-        &run(kubectl.args(["label", "--local", "-o", "json", "-f", "-", "absent-"]), text).succeeds(),
+        &run(
+            kubectl.args(["label", "--local", "-o", "json", "-f", "-", "absent-"]),
+            text,
+        )
+        .succeeds(),
     )
 }
 
@@ -33,9 +39,16 @@ fn assert_survives(cluster: &Cluster, text: &str, flags: &[&str]) {
     let (injected, files) = (Manifests::parse(&output), Volume::default());
     assert!(!injected.config_files().is_empty());
     for config in injected.config_files() {
-        cli(&["check", "--config", &files.put("config.yaml", config)], "").succeeds();
+        cli(
+            &["check", "--config", &files.put("config.yaml", config)],
+            "",
+        )
+        .succeeds();
     }
-    assert!(inject(&output, flags).succeeds() == output, "injecting twice");
+    assert!(
+        inject(&output, flags).succeeds() == output,
+        "injecting twice"
+    );
     assert!(
         as_kubectl_reads(&cli(&["uninject"], &output).succeeds()) == as_kubectl_reads(text),
         "the round trip"
@@ -55,10 +68,14 @@ fn assert_survives(cluster: &Cluster, text: &str, flags: &[&str]) {
     {
         cluster.kubectl(&format!("create namespace {namespace}"), "");
     }
-    let ran = cluster.kubectl("apply --server-side --dry-run=server --validate=strict -o name -f -", &output);
+    let ran = cluster.kubectl(
+        "apply --server-side --dry-run=server --validate=strict -o name -f -",
+        &output,
+    );
     // Custom resources of products that are not installed, such as cert-manager's, cannot be judged.
-    let is_about_foreign_kinds =
-        |line: &&str| line.contains("no matches for kind") || line.contains("ensure CRDs are installed");
+    let is_about_foreign_kinds = |line: &&str| {
+        line.contains("no matches for kind") || line.contains("ensure CRDs are installed")
+    };
     let complaints: Vec<_> = ran
         .stderr
         .lines()
@@ -80,8 +97,15 @@ fn every_way_of_injecting_is_accepted_and_means_to_kubectl_what_it_means_to_us()
     for how in ["redirect", "network-policy", "none"] {
         assert_survives(&cluster, &fixture(), &["--close-bypass", how]);
     }
-    assert_survives(&cluster, &fixture(), &["--bind-arg", "--host=127.0.0.1", "--plain-container"]);
-    assert_eq!(Manifests::parse(&fixture()).pod_spec(), as_kubectl_reads(&fixture()).pod_spec());
+    assert_survives(
+        &cluster,
+        &fixture(),
+        &["--bind-arg", "--host=127.0.0.1", "--plain-container"],
+    );
+    assert_eq!(
+        Manifests::parse(&fixture()).pod_spec(),
+        as_kubectl_reads(&fixture()).pod_spec()
+    );
 }
 
 #[test]
@@ -89,11 +113,17 @@ fn every_way_of_injecting_is_accepted_and_means_to_kubectl_what_it_means_to_us()
 fn real_products_survive() {
     let directory = PathBuf::from(std::env::var_os("WEBHOOK_MANIFESTS").unwrap());
     let (cluster, mut count) = (started(), 0);
-    for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let text = fs::read_to_string(&path).unwrap();
         // Nothing is passed that `inject` did not ask for.
         let asked = inject(&text, &[]).stderr;
-        let answers = [["--close-bypass", "redirect"], ["--tls-secret", "istiod-tls"]];
+        let answers = [
+            ["--close-bypass", "redirect"],
+            ["--tls-secret", "istiod-tls"],
+        ];
         let flags: Vec<_> = answers
             .into_iter()
             .filter(|[flag, _]| asked.starts_with("error") && asked.contains(flag))
@@ -117,11 +147,14 @@ fn the_sidecar_meets_the_restricted_pod_security_level() {
         let spec = json!({"containers": [merged(container.clone(), json!({"restartPolicy": null}))], "volumes": injected.pod_spec()["volumes"]});
         cluster.kubectl(
             "create --dry-run=server -f -",
-            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}).to_string(),
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec})
+                .to_string(),
         )
     };
     eventually("the level is enforced", || {
-        create(&injected.pod_spec()["containers"][0]).stderr.contains("violates PodSecurity")
+        create(&injected.pod_spec()["containers"][0])
+            .stderr
+            .contains("violates PodSecurity")
     });
     create(injected.sidecar()).succeeds();
 }
@@ -129,18 +162,54 @@ fn the_sidecar_meets_the_restricted_pod_security_level() {
 #[test]
 fn it_is_a_post_renderer_for_helm_3_and_4() {
     let home = crate::manual::with_chart();
-    let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        binary().parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
     let helm = |program: &str, args: &[&str]| {
-        run(Command::new(program).args(args).env("HOME", home.path("")).env("PATH", &path), "").succeeds()
+        run(
+            Command::new(program)
+                .args(args)
+                .env("HOME", home.path(""))
+                .env("PATH", &path),
+            "",
+        )
+        .succeeds()
     };
     let expected = sorted(Manifests::product("default").inject(&FLAGS));
 
-    helm("helm", &["plugin", "install", repository("docker/helm-plugin").to_str().unwrap()]);
-    let template = ["template", "hook", &home.arg("chart"), "--post-renderer", "webhook-auth-proxy"];
-    let args = ["--post-renderer-args=--image=proxy:1", "--post-renderer-args=--mode=observe"];
-    let by_helm_4 = sorted(Manifests::parse(&helm("helm", &[&template[..], &args].concat())));
-    assert_eq!((by_helm_4.pod_spec(), by_helm_4.config()), (expected.pod_spec(), expected.config()));
-    assert_eq!(by_helm_4.uninject().pod_spec(), Manifests::product("default").pod_spec());
+    helm(
+        "helm",
+        &[
+            "plugin",
+            "install",
+            repository("docker/helm-plugin").to_str().unwrap(),
+        ],
+    );
+    let template = [
+        "template",
+        "hook",
+        &home.arg("chart"),
+        "--post-renderer",
+        "webhook-auth-proxy",
+    ];
+    let args = [
+        "--post-renderer-args=--image=proxy:1",
+        "--post-renderer-args=--mode=observe",
+    ];
+    let by_helm_4 = sorted(Manifests::parse(&helm(
+        "helm",
+        &[&template[..], &args].concat(),
+    )));
+    assert_eq!(
+        (by_helm_4.pod_spec(), by_helm_4.config()),
+        (expected.pod_spec(), expected.config())
+    );
+    assert_eq!(
+        by_helm_4.uninject().pod_spec(),
+        Manifests::product("default").pod_spec()
+    );
 
     let by_helm_3 = helm(
         &std::env::var("HELM3").unwrap(),
@@ -154,21 +223,34 @@ fn kustomize_builds_the_same_from_the_patches_and_fails_once_they_no_longer_fit(
     let (files, product) = (Volume::default(), Manifests::product("demo"));
     let build = |base: &Manifests| {
         fs::write(files.path("base.yaml"), base.to_string()).unwrap();
-        fs::write(files.path("kustomization.yaml"), "resources: [base.yaml]\ncomponents: [sidecar]\n")
-            .unwrap();
-        run(Command::new("kustomize").args(["build", &files.arg("")]), "")
+        fs::write(
+            files.path("kustomization.yaml"),
+            "resources: [base.yaml]\ncomponents: [sidecar]\n",
+        )
+        .unwrap();
+        run(
+            Command::new("kustomize").args(["build", &files.arg("")]),
+            "",
+        )
     };
-    for (base, how) in [(product.clone().args(&["--port=9443"]), "network-policy"), (product.clone(), "none")]
-    {
-        base.try_inject(&["--close-bypass", how, "--kustomize", &files.arg("sidecar")]).succeeds();
+    for (base, how) in [
+        (product.clone().args(&["--port=9443"]), "network-policy"),
+        (product.clone(), "none"),
+    ] {
+        base.try_inject(&["--close-bypass", how, "--kustomize", &files.arg("sidecar")])
+            .succeeds();
         let mut expected = base.inject(&["--close-bypass", how]);
         for kind in ["Deployment", "Service"] {
             expected = expected.edit(kind, "/metadata", json!({"annotations": null}));
         }
-        assert_eq!(sorted(Manifests::parse(&build(&base).succeeds())), sorted(expected));
+        assert_eq!(
+            sorted(Manifests::parse(&build(&base).succeeds())),
+            sorted(expected)
+        );
     }
     build(&product.clone().args(&["--new", "--listen=:9443"])).fails_with(&["test"]);
-    build(&product.pod(json!({"initContainers": [{"name": "new", "image": "x"}]}))).fails_with(&["test"]);
+    build(&product.pod(json!({"initContainers": [{"name": "new", "image": "x"}]})))
+        .fails_with(&["test"]);
 }
 
 #[test]
@@ -176,14 +258,28 @@ fn the_match_condition_that_doctor_suggests_spares_token_requests() {
     let cluster = started();
     cluster.must("create serviceaccount default");
     let rules = json!({"rules": [{"apiGroups": [""], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"]}]});
-    let injected = Manifests::product("demo").hook(rules).inject(&["--mode", "enforce"]);
-    let expression = injected.doctor().finding("blocks_token_request").split('`').nth(1).unwrap().to_owned();
+    let injected = Manifests::product("demo")
+        .hook(rules)
+        .inject(&["--mode", "enforce"]);
+    let expression = injected
+        .doctor()
+        .finding("blocks_token_request")
+        .split('`')
+        .nth(1)
+        .unwrap()
+        .to_owned();
     cluster.apply(injected.get("ValidatingWebhookConfiguration"));
-    eventually("tokens are blocked", || cluster.kubectl("create token default", "").code == 1);
-    let mended =
-        injected.hook(json!({"matchConditions": [{"name": "not-tokens", "expression": expression}]}));
+    eventually("tokens are blocked", || {
+        cluster.kubectl("create token default", "").code == 1
+    });
+    let mended = injected
+        .hook(json!({"matchConditions": [{"name": "not-tokens", "expression": expression}]}));
     cluster.apply(mended.get("ValidatingWebhookConfiguration"));
-    eventually("tokens pass", || cluster.kubectl("create token default", "").code == 0);
-    cluster.try_write("still-reviewed").fails_with(&["failed calling webhook"]);
+    eventually("tokens pass", || {
+        cluster.kubectl("create token default", "").code == 0
+    });
+    cluster
+        .try_write("still-reviewed")
+        .fails_with(&["failed calling webhook"]);
     assert_eq!(mended.doctor().ids(), [""; 0]);
 }

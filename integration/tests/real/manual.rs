@@ -6,14 +6,24 @@ use integration::*;
 
 /// The `sh` blocks of a page.
 pub fn scripts(page: &str) -> Vec<String> {
-    read(page).split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap().to_owned()).collect()
+    read(page)
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap().to_owned())
+        .collect()
 }
 
 /// With the binary on PATH.
 pub fn shell(script: &str, directory: &Volume) -> Command {
-    let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        binary().parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
     let mut bash = Command::new("bash");
-    bash.args(["-euo", "pipefail", "-c", script]).current_dir(directory.path("")).env("PATH", path);
+    bash.args(["-euo", "pipefail", "-c", script])
+        .current_dir(directory.path(""))
+        .env("PATH", path);
     bash
 }
 
@@ -21,8 +31,16 @@ pub fn shell(script: &str, directory: &Volume) -> Command {
 pub fn with_chart() -> Volume {
     let directory = Volume::default();
     fs::create_dir_all(directory.path("chart/templates")).unwrap();
-    fs::write(directory.path("chart/Chart.yaml"), "apiVersion: v2\nname: hook\nversion: 1.0.0\n").unwrap();
-    fs::write(directory.path("chart/templates/all.yaml"), Manifests::product("default").to_string()).unwrap();
+    fs::write(
+        directory.path("chart/Chart.yaml"),
+        "apiVersion: v2\nname: hook\nversion: 1.0.0\n",
+    )
+    .unwrap();
+    fs::write(
+        directory.path("chart/templates/all.yaml"),
+        Manifests::product("default").to_string(),
+    )
+    .unwrap();
     directory
 }
 
@@ -31,13 +49,25 @@ pub fn with_chart() -> Volume {
 fn the_readmes_commands_work_against_a_cluster() {
     let (mut cluster, directory) = (Cluster::default(), with_chart());
     cluster.start(&[]);
-    let scripts = scripts("README.md").into_iter().filter(|script| !script.starts_with("cargo"));
+    let scripts = scripts("README.md")
+        .into_iter()
+        .filter(|script| !script.starts_with("cargo"));
     let output: String = scripts
-        .map(|script| run(shell(&script, &directory).env("KUBECONFIG", cluster.kubeconfig()), "").succeeds())
+        .map(|script| {
+            run(
+                shell(&script, &directory).env("KUBECONFIG", cluster.kubeconfig()),
+                "",
+            )
+            .succeeds()
+        })
         .collect();
     assert_contains(
         &output,
-        &["deployment.apps/hook created", "observing", "Safe to enforce Deployment default/hook? unknown"],
+        &[
+            "deployment.apps/hook created",
+            "observing",
+            "Safe to enforce Deployment default/hook? unknown",
+        ],
     );
 }
 
@@ -45,12 +75,25 @@ fn the_readmes_commands_work_against_a_cluster() {
 fn the_curl_commands_of_the_demo_work_when_pasted() {
     let mut demo = Daemon::start(Command::new(binary()).args(["demo", "--serve"]));
     let commands = || {
-        demo.output().lines().filter(|line| line.starts_with("curl ")).map(str::to_owned).collect::<Vec<_>>()
+        demo.output()
+            .lines()
+            .filter(|line| line.starts_with("curl "))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
     };
     eventually("it prints them", || commands().len() == 5);
-    let expected = ["\"allowed\":true", "missing_token", "wrong_audience", "group_not_attested", SUBJECT];
+    let expected = [
+        "\"allowed\":true",
+        "missing_token",
+        "wrong_audience",
+        "group_not_attested",
+        SUBJECT,
+    ];
     for (command, expected) in commands().iter().zip(expected) {
-        assert_contains(&run(&mut shell(command, &Volume::default()), "").succeeds(), &[expected]);
+        assert_contains(
+            &run(&mut shell(command, &Volume::default()), "").succeeds(),
+            &[expected],
+        );
     }
     demo.terminate();
     assert_eq!(demo.exit_code(), Some(0));

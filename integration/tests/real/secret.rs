@@ -18,7 +18,9 @@ fn a_ca_followed_through_the_api_changes_with_no_outage() {
     settings["tls"] = tls;
     let proxy = site.stage.launch(settings, &site.pod_env());
     eventually("it says what it lacks", || {
-        proxy.status()["reloadErrors"]["certificate"].to_string().contains("needs `get` and `watch`")
+        proxy.status()["reloadErrors"]["certificate"]
+            .to_string()
+            .contains("needs `get` and `watch`")
     });
 
     cluster
@@ -29,15 +31,24 @@ fn a_ca_followed_through_the_api_changes_with_no_outage() {
 
     let next = Ca::new("test CA").unwrap();
     store(&site, &next);
-    eventually("the new CA is served", || Client::new(&next.pem()).try_connect(proxy.address()).is_ok());
+    eventually("the new CA is served", || {
+        Client::new(&next.pem())
+            .try_connect(proxy.address())
+            .is_ok()
+    });
     // Each bundle makes the server open new connections, so Go verifies the chain afresh.
     for (ca, timeout) in [(&site.stage.ca, 11), (&next, 12)] {
-        let patch = json!({"clientConfig": {"caBundle": base64(&ca.pem())}, "timeoutSeconds": timeout});
+        let patch =
+            json!({"clientConfig": {"caBundle": base64(&ca.pem())}, "timeoutSeconds": timeout});
         site.register("Validating", "/validate", patch);
         let query = format!("timeout={timeout}s");
         eventually("this bundle is in use", || {
             cluster.try_write("probe").succeeds();
-            site.stage.webhook.take_requests().iter().any(|request| request.uri().query() == Some(&query))
+            site.stage
+                .webhook
+                .take_requests()
+                .iter()
+                .any(|request| request.uri().query() == Some(&query))
         });
     }
 

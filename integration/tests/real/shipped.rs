@@ -6,10 +6,20 @@ use integration::*;
 
 #[test]
 fn the_alert_rules_pass_their_promtool_tests() {
-    run(Command::new("promtool").args(["check", "rules"]).arg(repository("docker/alerts.yaml")), "")
-        .succeeds();
-    run(Command::new("promtool").args(["test", "rules"]).arg(repository("integration/alerts-test.yaml")), "")
-        .succeeds();
+    run(
+        Command::new("promtool")
+            .args(["check", "rules"])
+            .arg(repository("docker/alerts.yaml")),
+        "",
+    )
+    .succeeds();
+    run(
+        Command::new("promtool")
+            .args(["test", "rules"])
+            .arg(repository("integration/alerts-test.yaml")),
+        "",
+    )
+    .succeeds();
 }
 
 #[test]
@@ -17,7 +27,11 @@ fn prometheus_takes_the_metrics() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"mode": "observe"}));
     proxy.send(&stage.anonymous());
-    run(Command::new("promtool").args(["check", "metrics"]), proxy.admin("/metrics").body).succeeds();
+    run(
+        Command::new("promtool").args(["check", "metrics"]),
+        proxy.admin("/metrics").body,
+    )
+    .succeeds();
 }
 
 #[test]
@@ -35,6 +49,9 @@ fn the_schema_takes_the_examples_and_refuses_a_typo() {
         check(&example.unwrap().path()).succeeds();
     }
     let files = Volume::default();
-    let typo = files.put("typo.yaml", read("config/examples/minimal.yaml").replace("- path", "- pth"));
+    let typo = files.put(
+        "typo.yaml",
+        read("config/examples/minimal.yaml").replace("- path", "- pth"),
+    );
     assert_contains(&check(typo.as_ref()).stdout, &["'pth' was unexpected"]);
 }

@@ -13,7 +13,11 @@ pub struct Site {
 
 impl Site {
     pub fn new() -> Self {
-        Self { cluster: Cluster::default(), stage: Stage::default(), port: free_port() }
+        Self {
+            cluster: Cluster::default(),
+            stage: Stage::default(),
+            port: free_port(),
+        }
     }
 
     pub fn host(&self) -> String {
@@ -30,7 +34,8 @@ impl Site {
             );
             json!({self.host(): {"tokenFile": self.cluster.files.put(&format!("{kind}.token"), token)}})
         };
-        self.cluster.present_credentials(user("validating", validate), user("mutating", mutate));
+        self.cluster
+            .present_credentials(user("validating", validate), user("mutating", mutate));
     }
 
     pub fn start_cluster(&mut self) {
@@ -42,7 +47,9 @@ impl Site {
         ] {
             self.cluster.must(&format!("create {command}"));
         }
-        self.stage.files.put("token", self.cluster.ordinary_token("hook -n demo"));
+        self.stage
+            .files
+            .put("token", self.cluster.ordinary_token("hook -n demo"));
         self.stage.files.put("ca.crt", self.cluster.ca.pem());
         self.stage.files.put("namespace", "demo");
     }
@@ -74,9 +81,17 @@ impl Site {
     pub fn go_webhook(&self) -> (Daemon, Value) {
         let port = free_port();
         let mut command = Command::new("webhook");
-        command.args(["--webhook-port", &port.to_string(), "--webhook-cert-path", &self.stage.files.arg("")]);
+        command.args([
+            "--webhook-port",
+            &port.to_string(),
+            "--webhook-cert-path",
+            &self.stage.files.arg(""),
+        ]);
         let webhook = Daemon::start(command.env("TEST_HOST", "127.0.0.1")).listening_on(port);
-        (webhook, json!({"upstream": {"url": format!("https://127.0.0.1:{port}"), "verify": "none"}}))
+        (
+            webhook,
+            json!({"upstream": {"url": format!("https://127.0.0.1:{port}"), "verify": "none"}}),
+        )
     }
 
     pub fn client_config(&self, path: &str) -> Value {
@@ -85,7 +100,8 @@ impl Site {
     }
 
     pub fn register(&self, kind: &str, path: &str, patch: Value) {
-        self.cluster.apply(configuration(kind, "demo", self.client_config(path), patch));
+        self.cluster
+            .apply(configuration(kind, "demo", self.client_config(path), patch));
     }
 
     /// Registers both hooks, and checks that the webhook's denial and its mutation come through.
@@ -98,7 +114,9 @@ impl Site {
         self.register("Mutating", mutate, json!({}));
         self.register("Validating", validate, json!({}));
         self.cluster.eventually_says(warning).succeeds();
-        self.cluster.try_write("forbidden").fails_with(&["denied the request", "that name is forbidden"]);
+        self.cluster
+            .try_write("forbidden")
+            .fails_with(&["denied the request", "that name is forbidden"]);
         self.cluster.must("create configmap kept");
         assert_eq!(
             self.cluster.get("configmap kept")["metadata"]["annotations"]["mutated-through"],

@@ -21,11 +21,21 @@ impl<'a> Call<'a> {
         let decoded = decode_path(raw).map_err(|why| format!("a path that {why}"));
         let path = trail.parse(decoded, Reason::BadPath, "an unambiguous path")?;
         let found = config.route_for(&path, is_read(&head.method));
-        let (route_index, route) = trail.find(found, Reason::NoRoute, || (any_of(&config.routes), raw))?;
+        let (route_index, route) =
+            trail.find(found, Reason::NoRoute, || (any_of(&config.routes), raw))?;
         if let Some(other) = config.lookalike_of(&path, route) {
-            return Err(Refusal::new(Reason::BadPath, other, format!("{raw}, which only resembles it")));
+            return Err(Refusal::new(
+                Reason::BadPath,
+                other,
+                format!("{raw}, which only resembles it"),
+            ));
         }
-        Ok(Self { config, head, path, route_index })
+        Ok(Self {
+            config,
+            head,
+            path,
+            route_index,
+        })
     }
 
     pub fn route_index(&self) -> usize {
@@ -43,15 +53,27 @@ impl<'a> Call<'a> {
             RouteType::Probe => (is_read(method), "GET or HEAD"),
             RouteType::Admission | RouteType::Conversion => (method == Method::POST, "POST"),
         };
-        trail.require(suits && self.route().kind == kind, Reason::MethodNotAllowed, || (expected, method))
+        trail.require(
+            suits && self.route().kind == kind,
+            Reason::MethodNotAllowed,
+            || (expected, method),
+        )
     }
 
     /// Under another media type or charset, a webhook could read the same bytes as another review.
     pub(super) fn expect_json(&self) -> Result<(), Refusal> {
-        match self.head.headers.get_all(CONTENT_TYPE).iter().find(|value| !is_json(value.as_bytes())) {
-            Some(other) => {
-                Err(Refusal::new(Reason::MalformedReview, "application/json", format!("{other:?}")))
-            }
+        match self
+            .head
+            .headers
+            .get_all(CONTENT_TYPE)
+            .iter()
+            .find(|value| !is_json(value.as_bytes()))
+        {
+            Some(other) => Err(Refusal::new(
+                Reason::MalformedReview,
+                "application/json",
+                format!("{other:?}"),
+            )),
             None => Ok(()),
         }
     }
@@ -62,7 +84,11 @@ fn is_read(method: &Method) -> bool {
 }
 
 fn is_json(content_type: &[u8]) -> bool {
-    let mut parts = content_type.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
-    parts.next().is_some_and(|media_type| media_type.eq_ignore_ascii_case(b"application/json"))
+    let mut parts = content_type
+        .split(|&byte| byte == b';')
+        .map(<[u8]>::trim_ascii);
+    parts
+        .next()
+        .is_some_and(|media_type| media_type.eq_ignore_ascii_case(b"application/json"))
         && parts.all(|parameter| parameter.eq_ignore_ascii_case(b"charset=utf-8"))
 }

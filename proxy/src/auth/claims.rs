@@ -62,20 +62,34 @@ pub struct Claims {
 impl Claims {
     /// The error is the name of a missing claim.
     pub(super) fn new(payload: Payload) -> Result<Self, &'static str> {
-        let issuer = payload.iss.filter(|issuer| !issuer.is_empty()).ok_or("iss")?;
-        let subject = payload.sub.filter(|subject| !subject.is_empty()).ok_or("sub")?;
+        let issuer = payload
+            .iss
+            .filter(|issuer| !issuer.is_empty())
+            .ok_or("iss")?;
+        let subject = payload
+            .sub
+            .filter(|subject| !subject.is_empty())
+            .ok_or("sub")?;
         let audiences = match payload.aud.ok_or("aud")? {
             Audiences::One(audience) => vec![audience],
             Audiences::Many(audiences) => audiences,
         };
         let kubernetes = payload.kubernetes.unwrap_or_default();
-        let groups = kubernetes.attestations.and_then(|attested| attested.groups).unwrap_or_default();
+        let groups = kubernetes
+            .attestations
+            .and_then(|attested| attested.groups)
+            .unwrap_or_default();
         let bindings: Vec<_> = [
-            (Binding::Validating, kubernetes.validatingwebhookconfiguration),
+            (
+                Binding::Validating,
+                kubernetes.validatingwebhookconfiguration,
+            ),
             (Binding::Mutating, kubernetes.mutatingwebhookconfiguration),
         ]
         .into_iter()
-        .filter_map(|(kind, bound)| Some((kind, format!("{kind}/{}", bound?.name.unwrap_or_default()))))
+        .filter_map(|(kind, bound)| {
+            Some((kind, format!("{kind}/{}", bound?.name.unwrap_or_default())))
+        })
         .collect();
         let mut claims = Self {
             issuer,

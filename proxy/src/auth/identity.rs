@@ -23,7 +23,11 @@ impl Value {
     pub fn new(text: &str) -> Self {
         // A space at either end would be trimmed, and turn one name into another.
         const WITH_SPACE: &AsciiSet = &CONTROLS.add(b' ');
-        let escaped = if text.trim_matches(' ') == text { CONTROLS } else { WITH_SPACE };
+        let escaped = if text.trim_matches(' ') == text {
+            CONTROLS
+        } else {
+            WITH_SPACE
+        };
         let encoded = utf8_percent_encode(text, escaped).to_string();
         Self(HeaderValue::try_from(encoded).unwrap_or(HeaderValue::from_static("")))
     }
@@ -34,7 +38,11 @@ pub(super) struct Identity(Vec<(&'static HeaderName, Value)>);
 
 impl Identity {
     pub fn of_token(claims: &Claims, subject_uid: Option<&str>) -> Self {
-        let groups = if claims.covers_every_group() { "*".to_owned() } else { claims.groups.join(",") };
+        let groups = if claims.covers_every_group() {
+            "*".to_owned()
+        } else {
+            claims.groups.join(",")
+        };
         Self::of([
             (&SUBJECT, Some(claims.subject.as_str())),
             (&CREDENTIAL, Some("token")),
@@ -42,16 +50,28 @@ impl Identity {
             (&ISSUER, Some(&claims.issuer)),
             (&SUBJECT_UID, subject_uid),
             (&TOKEN_ID, claims.token_id.as_deref()),
-            (&CONFIGURATION, claims.bindings.first().map(|(_, name)| name.as_str())),
+            (
+                &CONFIGURATION,
+                claims.bindings.first().map(|(_, name)| name.as_str()),
+            ),
         ])
     }
 
     pub fn of_certificate(name: &str) -> Self {
-        Self::of([(&SUBJECT, Some(name)), (&CREDENTIAL, Some("certificate")), (&API_GROUP, Some("*"))])
+        Self::of([
+            (&SUBJECT, Some(name)),
+            (&CREDENTIAL, Some("certificate")),
+            (&API_GROUP, Some("*")),
+        ])
     }
 
     fn of<const N: usize>(headers: [(&'static HeaderName, Option<&str>); N]) -> Self {
-        Self(headers.into_iter().filter_map(|(name, text)| Some((name, Value::new(text?)))).collect())
+        Self(
+            headers
+                .into_iter()
+                .filter_map(|(name, text)| Some((name, Value::new(text?))))
+                .collect(),
+        )
     }
 
     pub fn add_to(&self, headers: &mut HeaderMap) {

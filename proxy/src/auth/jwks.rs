@@ -16,11 +16,20 @@ impl Jwks {
     /// Fails unless at least one key is usable, so that an empty answer never replaces good keys.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let text = webhook_auth_proxy_config::decode_text(bytes)?;
-        let document: Value = serde_json::from_str(&text).map_err(|error| format!("not JSON: {error}"))?;
-        let entries = document["keys"].as_array().ok_or("not a JWKS: it has no `keys` list")?;
-        let mut jwks = Self { keys: Vec::new(), skipped: Vec::new() };
+        let document: Value =
+            serde_json::from_str(&text).map_err(|error| format!("not JSON: {error}"))?;
+        let entries = document["keys"]
+            .as_array()
+            .ok_or("not a JWKS: it has no `keys` list")?;
+        let mut jwks = Self {
+            keys: Vec::new(),
+            skipped: Vec::new(),
+        };
         for (index, entry) in entries.iter().enumerate() {
-            match Jwk::deserialize(entry).or(Err("it is not a JWK")).and_then(Key::new) {
+            match Jwk::deserialize(entry)
+                .or(Err("it is not a JWK"))
+                .and_then(Key::new)
+            {
                 Ok(key) => jwks.keys.push(key),
                 Err(why) => jwks.skipped.push(format!("keys[{index}]: {why}")),
             }
@@ -69,9 +78,10 @@ impl Key {
         }
         let material = match (jwk.kty.as_str(), jwk.crv.as_deref()) {
             ("RSA", _) => match number(&jwk.n)? {
-                modulus if (256..=1024).contains(&modulus.len()) => {
-                    Material::Rs256 { modulus, exponent: number(&jwk.e)? }
-                }
+                modulus if (256..=1024).contains(&modulus.len()) => Material::Rs256 {
+                    modulus,
+                    exponent: number(&jwk.e)?,
+                },
                 _ => return Err("an RSA key must have 2048 to 8192 bits"),
             },
             ("EC", Some("P-256")) => Material::Es256(point(&jwk, 32)?),
@@ -79,7 +89,10 @@ impl Key {
             ("EC", Some("P-521")) => Material::Es512(point(&jwk, 66)?),
             _ => return Err("it is not an RSA, P-256, P-384 or P-521 public key"),
         };
-        let key = Self { id: jwk.kid, material };
+        let key = Self {
+            id: jwk.kid,
+            material,
+        };
         match jwk.alg {
             Some(alg) if alg != key.algorithm() => {
                 Err("its alg is not the one Kubernetes uses with such a key")
@@ -100,9 +113,10 @@ impl Key {
     pub(super) fn verifies(&self, message: &str, signature: &str) -> bool {
         let message = message.as_bytes();
         let (key, algorithm) = match &self.material {
-            Material::Rs256 { modulus, exponent } => {
-                (DecodingKey::from_rsa_raw_components(modulus, exponent), Algorithm::RS256)
-            }
+            Material::Rs256 { modulus, exponent } => (
+                DecodingKey::from_rsa_raw_components(modulus, exponent),
+                Algorithm::RS256,
+            ),
             Material::Es256(point) => (DecodingKey::from_ec_der(point), Algorithm::ES256),
             Material::Es384(point) => (DecodingKey::from_ec_der(point), Algorithm::ES384),
             // jsonwebtoken has no ES512.
@@ -119,17 +133,30 @@ impl Key {
 
 /// A big-endian number without leading zeros, which some issuers add and others drop.
 fn number(field: &Option<String>) -> Result<Vec<u8>, &'static str> {
-    let bytes =
-        field.as_deref().and_then(|text| BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok());
-    let digits: Vec<u8> = bytes.unwrap_or_default().into_iter().skip_while(|&byte| byte == 0).collect();
-    if digits.is_empty() { Err("one of its numbers is missing or not base64url") } else { Ok(digits) }
+    let bytes = field.as_deref().and_then(|text| {
+        BASE64_URL_SAFE_NO_PAD
+            .decode(text.trim_end_matches('='))
+            .ok()
+    });
+    let digits: Vec<u8> = bytes
+        .unwrap_or_default()
+        .into_iter()
+        .skip_while(|&byte| byte == 0)
+        .collect();
+    if digits.is_empty() {
+        Err("one of its numbers is missing or not base64url")
+    } else {
+        Ok(digits)
+    }
 }
 
 fn point(jwk: &Jwk, width: usize) -> Result<Vec<u8>, &'static str> {
     const UNCOMPRESSED: u8 = 4;
     let mut point = vec![UNCOMPRESSED];
     for coordinate in [number(&jwk.x)?, number(&jwk.y)?] {
-        let padding = width.checked_sub(coordinate.len()).ok_or("a coordinate is too long for its curve")?;
+        let padding = width
+            .checked_sub(coordinate.len())
+            .ok_or("a coordinate is too long for its curve")?;
         point.extend(std::iter::repeat_n(0, padding).chain(coordinate));
     }
     Ok(point)

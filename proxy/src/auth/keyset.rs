@@ -45,14 +45,24 @@ impl<'a> Fingerprint<'a> {
         /// ES256's, in base64.
         const SHORTEST_SIGNATURE: usize = 86;
         let (start, end) = token.split_at(token.len().saturating_sub(SHORTEST_SIGNATURE));
-        Self { start, end: digest(&SHA256, end) }
+        Self {
+            start,
+            end: digest(&SHA256, end),
+        }
     }
 }
 
 impl KeySet {
     pub fn new(issuers: Vec<String>, mut keys: Vec<Key>, now: SystemTime) -> Self {
         keys.sort();
-        Self { issuers, keys, state: Lock::new(State { confirmed_at: now, verified: HashMap::new() }) }
+        Self {
+            issuers,
+            keys,
+            state: Lock::new(State {
+                confirmed_at: now,
+                verified: HashMap::new(),
+            }),
+        }
     }
 
     pub fn issuers(&self) -> &[String] {
@@ -64,13 +74,16 @@ impl KeySet {
     }
 
     pub fn may_be_for(&self, issuer: &str) -> bool {
-        self.issuers.iter().any(|own| own == issuer) || (self.issuers.is_empty() && self.keys.is_empty())
+        self.issuers.iter().any(|own| own == issuer)
+            || (self.issuers.is_empty() && self.keys.is_empty())
     }
 
     /// The time since the issuer last confirmed these keys, if there are any.
     pub fn age(&self, now: SystemTime) -> Option<Duration> {
-        (!self.keys.is_empty())
-            .then(|| now.duration_since(self.state.lock().confirmed_at).unwrap_or_default())
+        (!self.keys.is_empty()).then(|| {
+            now.duration_since(self.state.lock().confirmed_at)
+                .unwrap_or_default()
+        })
     }
 
     /// If `fetched` says the same, this set counts as fresh again and keeps its memory.
@@ -95,7 +108,10 @@ impl KeySet {
         if verified.len() >= REMEMBERED_TOKENS {
             verified.clear();
         }
-        let known = Verified { start: token.start.into(), claims: Arc::clone(claims) };
+        let known = Verified {
+            start: token.start.into(),
+            claims: Arc::clone(claims),
+        };
         verified.insert(token.end.as_ref().into(), known);
     }
 }

@@ -34,12 +34,21 @@ pub struct Unverified(());
 impl Caller {
     pub fn admit(self, body: Bytes, config: &Config, trail: &mut Trail) -> Result<Proof, Refusal> {
         let attested = match &self.0 {
-            Credential::Token { claims, .. } if !claims.covers_every_group() => Some(&claims.groups),
+            Credential::Token { claims, .. } if !claims.covers_every_group() => {
+                Some(&claims.groups)
+            }
             _ => None,
         };
-        let depth = if attested.is_some() { Depth::Objects } else { Depth::Envelope };
-        let review =
-            trail.parse(Review::skim(&body, depth), Reason::MalformedReview, "an AdmissionReview")?;
+        let depth = if attested.is_some() {
+            Depth::Objects
+        } else {
+            Depth::Envelope
+        };
+        let review = trail.parse(
+            Review::skim(&body, depth),
+            Reason::MalformedReview,
+            "an AdmissionReview",
+        )?;
         trail.review_uid = review.request.uid.as_deref().map(str::to_owned);
         if let Some(groups) = attested {
             scope::check(&review.request, groups, &config.subresource_kinds, trail)?;
@@ -69,7 +78,11 @@ impl Call<'_> {
 
 impl Conversion {
     pub fn admit(self, body: Bytes, trail: &mut Trail) -> Result<Proof, Refusal> {
-        trail.parse(review::skim_conversion(&body), Reason::MalformedReview, "a ConversionReview")?;
+        trail.parse(
+            review::skim_conversion(&body),
+            Reason::MalformedReview,
+            "a ConversionReview",
+        )?;
         Ok(Proof::Exempt(Exempt { body }))
     }
 }
@@ -86,7 +99,13 @@ impl Proof {
             Self::Unverified(_) => const { HeaderValue::from_static("unverified") },
         };
         headers.insert(&STATUS, status);
-        let Self::Admitted(Admitted { caller: Caller(credential), .. }) = self else { return };
+        let Self::Admitted(Admitted {
+            caller: Caller(credential),
+            ..
+        }) = self
+        else {
+            return;
+        };
         match credential {
             Credential::Token { claims, audience } => {
                 claims.identity.add_to(headers);

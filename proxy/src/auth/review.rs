@@ -48,17 +48,26 @@ pub fn peek(start: &[u8]) -> Option<(String, String)> {
     let mut review = Review::default();
     // The text is cut short, so an error is the usual ending.
     let _ = strict::read(start.utf8_chunks().next()?.valid(), &mut review);
-    let version = review.api_version.filter(|version| ADMISSION_VERSIONS.contains(&version.as_ref()))?;
+    let version = review
+        .api_version
+        .filter(|version| ADMISSION_VERSIONS.contains(&version.as_ref()))?;
     Some((version.into_owned(), review.request.uid?.into_owned()))
 }
 
 impl<'a, R: Level<'a>> Envelope<'a, R> {
     fn read_as(&mut self, body: &'a [u8], kind: &str, versions: [&str; 2]) -> Result<(), String> {
         // serde_json does not check the strings that it skips.
-        strict::read(str::from_utf8(body).or(Err("bytes that are not UTF-8"))?, self)?;
+        strict::read(
+            str::from_utf8(body).or(Err("bytes that are not UTF-8"))?,
+            self,
+        )?;
         if self.kind.as_deref() != Some(kind) {
             Err("another kind, or none".into())
-        } else if !self.api_version.as_deref().is_some_and(|version| versions.contains(&version)) {
+        } else if !self
+            .api_version
+            .as_deref()
+            .is_some_and(|version| versions.contains(&version))
+        {
             Err("another apiVersion, or none".into())
         } else if !self.has_request {
             Err("a review with no request".into())
@@ -167,8 +176,11 @@ impl<'de> Level<'de> for Object<'de> {
     const KEYS: &'static [&'static str] = &["apiVersion", "kind"];
 
     fn read<A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<(), A::Error> {
-        *(if key == "kind" { &mut self.kind } else { &mut self.api_version }) =
-            text(map)?.unwrap_or_default();
+        *(if key == "kind" {
+            &mut self.kind
+        } else {
+            &mut self.api_version
+        }) = text(map)?.unwrap_or_default();
         Ok(())
     }
 }

@@ -27,14 +27,19 @@ pub trait Level<'de> {
 /// Reads one whole document. Its errors quote nothing from it.
 pub fn read<'de>(json: &'de str, level: &mut impl Level<'de>) -> Result<(), String> {
     let mut deserializer = serde_json::Deserializer::from_str(json);
-    Strict(level).deserialize(&mut deserializer).and_then(|_| deserializer.end()).map_err(|error| match error
-        .to_string()
-    {
-        quotes_a_value if quotes_a_value.starts_with("invalid type") => {
-            format!("a value of the wrong type at line {} column {}", error.line(), error.column())
-        }
-        message => message,
-    })
+    Strict(level)
+        .deserialize(&mut deserializer)
+        .and_then(|_| deserializer.end())
+        .map_err(|error| match error.to_string() {
+            quotes_a_value if quotes_a_value.starts_with("invalid type") => {
+                format!(
+                    "a value of the wrong type at line {} column {}",
+                    error.line(),
+                    error.column()
+                )
+            }
+            message => message,
+        })
 }
 
 pub fn text<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Option<Cow<'de, str>>, A::Error> {
@@ -49,7 +54,9 @@ pub fn nested_into<'de, A: MapAccess<'de>>(
     map.next_value_seed(Strict(level))
 }
 
-pub fn nested<'de, A: MapAccess<'de>, L: Level<'de> + Default>(map: &mut A) -> Result<Option<L>, A::Error> {
+pub fn nested<'de, A: MapAccess<'de>, L: Level<'de> + Default>(
+    map: &mut A,
+) -> Result<Option<L>, A::Error> {
     let mut level = L::default();
     Ok(nested_into(map, &mut level)?.then_some(level))
 }
@@ -124,7 +131,9 @@ impl<'de, L: Level<'de>> Visitor<'de> for Strict<'_, L> {
                 seen |= 1 << index;
                 self.0.read(&key, &mut map)?;
             } else if let Some(known) = L::KEYS.iter().find(|known| folds_onto(&key, known)) {
-                return Err(de::Error::custom(format_args!("a key that Go would read as `{known}`")));
+                return Err(de::Error::custom(format_args!(
+                    "a key that Go would read as `{known}`"
+                )));
             } else if L::ALLOWS_UNKNOWN_KEYS && unknown.len() < MAX_UNKNOWN_KEYS {
                 unknown.push(key);
                 skip(&mut map)?;

@@ -7,7 +7,8 @@ use http::{HeaderMap, header::AUTHORIZATION};
 use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
 
 use super::{
-    Claims, KeySet, Keys, Reason, Refusal, Trail, claims::Payload, keyset::Fingerprint, trail::any_of,
+    Claims, KeySet, Keys, Reason, Refusal, Trail, claims::Payload, keyset::Fingerprint,
+    trail::any_of,
 };
 
 /// A token as it was presented. It is neither `Debug` nor `Display`, so it cannot be logged.
@@ -15,9 +16,12 @@ pub struct Bearer<'a>(&'a [u8]);
 
 impl<'a> Bearer<'a> {
     pub fn from_headers(headers: &'a HeaderMap) -> Result<Option<Self>, Refusal> {
-        let malformed = |received| Refusal::new(Reason::MalformedToken, "one bearer token", received);
+        let malformed =
+            |received| Refusal::new(Reason::MalformedToken, "one bearer token", received);
         let mut values = headers.get_all(AUTHORIZATION).iter();
-        let Some(value) = values.next() else { return Ok(None) };
+        let Some(value) = values.next() else {
+            return Ok(None);
+        };
         if values.next().is_some() {
             return Err(malformed("several Authorization headers"));
         }
@@ -66,7 +70,8 @@ impl<'a> Token<'a> {
     /// Its errors quote nothing from the token.
     fn parse(token: &'a [u8]) -> Result<Self, String> {
         let [header, payload, signature] = segments(token)?;
-        let signed_part = str::from_utf8(&token[..header.len() + 1 + payload.len()]).or(Err("not text"))?;
+        let signed_part =
+            str::from_utf8(&token[..header.len() + 1 + payload.len()]).or(Err("not text"))?;
         let header: Header = decode(header).ok_or("a header that is not a JWT's")?;
         if header.crit.is_some() {
             return Err("a critical extension, of which none is known".into());
@@ -74,7 +79,12 @@ impl<'a> Token<'a> {
         let payload: Payload =
             decode(payload).ok_or("claims that are not JSON, repeated, or of the wrong type")?;
         let claims = Claims::new(payload).map_err(|claim| format!("no `{claim}` claim"))?;
-        Ok(Self { header, claims, signed_part, signature })
+        Ok(Self {
+            header,
+            claims,
+            signed_part,
+            signature,
+        })
     }
 
     /// The key set that vouches for this token. Only those of its own `iss` are asked.
@@ -90,9 +100,16 @@ impl<'a> Token<'a> {
         let named = || all_keys().filter(|(_, key)| key.id == *kid);
         let is_known = named().next().is_some();
         if !is_known && let Some(missing) = own().find(|set| !keys.is_usable(set)) {
-            let state =
-                if missing.keys().is_empty() { "none fetched so far" } else { "older than limits.maxKeyAge" };
-            return Err(Refusal::new(Reason::KeysUnavailable, format!("the keys of {issuer}"), state));
+            let state = if missing.keys().is_empty() {
+                "none fetched so far"
+            } else {
+                "older than limits.maxKeyAge"
+            };
+            return Err(Refusal::new(
+                Reason::KeysUnavailable,
+                format!("the keys of {issuer}"),
+                state,
+            ));
         }
         let name = |id: &Option<String>| id.clone().unwrap_or("no kid".into());
         trail.require(is_known, Reason::UnknownKey, || {
@@ -105,7 +122,10 @@ impl<'a> Token<'a> {
         trail.find(signer.map(|(set, _)| set), Reason::BadSignature, || {
             let verdict = if signer.is_some() { "valid" } else { "invalid" };
             let algorithms = any_of(named().map(|(_, key)| key.algorithm()));
-            (format!("valid {algorithms}"), format!("{verdict} {}", self.header.alg))
+            (
+                format!("valid {algorithms}"),
+                format!("{verdict} {}", self.header.alg),
+            )
         })
     }
 }
@@ -117,7 +137,9 @@ pub fn unverified_claims(token: &str) -> Option<serde_json::Value> {
 }
 
 fn segments(token: &[u8]) -> Result<[&str; 3], &'static str> {
-    let mut parts = str::from_utf8(token).or(Err("bytes that are not text"))?.split('.');
+    let mut parts = str::from_utf8(token)
+        .or(Err("bytes that are not text"))?
+        .split('.');
     match [parts.next(), parts.next(), parts.next(), parts.next()] {
         [Some(header), Some(payload), Some(signature), None] => Ok([header, payload, signature]),
         _ => Err("text that is not three parts joined by dots"),
@@ -127,5 +149,7 @@ fn segments(token: &[u8]) -> Result<[&str; 3], &'static str> {
 fn decode<T: DeserializeOwned>(segment: &str) -> Option<T> {
     let json = BASE64_URL_SAFE_NO_PAD.decode(segment).ok()?;
     // serde would also fill a struct from an array.
-    json.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice(&json).ok())?
+    json.trim_ascii_start()
+        .starts_with(b"{")
+        .then(|| serde_json::from_slice(&json).ok())?
 }

@@ -14,7 +14,11 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(reason: Reason, expected: impl Display, received: impl Display) -> Self {
-        Self { reason, expected: expected.to_string(), received: received.to_string() }
+        Self {
+            reason,
+            expected: expected.to_string(),
+            received: received.to_string(),
+        }
     }
 }
 
@@ -33,11 +37,17 @@ pub struct Trail {
 
 impl Trail {
     pub fn recording() -> Self {
-        Self { passed: Some(Vec::new()), ..Self::default() }
+        Self {
+            passed: Some(Vec::new()),
+            ..Self::default()
+        }
     }
 
     pub fn subject(&self) -> Option<&str> {
-        self.claims.as_ref().map(|claims| claims.subject.as_str()).or(self.certificate_name.as_deref())
+        self.claims
+            .as_ref()
+            .map(|claims| claims.subject.as_str())
+            .or(self.certificate_name.as_deref())
     }
 
     /// One check. `evidence` gives what was expected and what was received, and runs only if someone will read it.
@@ -61,7 +71,9 @@ impl Trail {
             let (expected, received) = evidence();
             Refusal::new(reason, expected, received)
         };
-        let Some(found) = found else { return Err(describe()) };
+        let Some(found) = found else {
+            return Err(describe());
+        };
         if let Some(passed) = &mut self.passed {
             passed.push(describe());
         }
@@ -84,8 +96,15 @@ impl Trail {
 
 /// Alternatives, for the `expected` side of a check.
 pub(super) fn any_of<T: Display>(choices: impl IntoIterator<Item = T>) -> String {
-    let choices: Vec<_> = choices.into_iter().map(|choice| choice.to_string()).collect();
-    if choices.is_empty() { "none".into() } else { choices.join(" or ") }
+    let choices: Vec<_> = choices
+        .into_iter()
+        .map(|choice| choice.to_string())
+        .collect();
+    if choices.is_empty() {
+        "none".into()
+    } else {
+        choices.join(" or ")
+    }
 }
 
 /// A caller's text, made safe to show: bounded, with control characters escaped.

@@ -36,6 +36,13 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 fn summary(config: &Config) -> String {
-    let routes = config.routes.iter().map(|route| format!("  {:<10}  {route}\n", route.kind));
-    format!("valid, in {} mode, with these routes:\n{}", config.mode, routes.collect::<String>())
+    let routes = config
+        .routes
+        .iter()
+        .map(|route| format!("  {:<10}  {route}\n", route.kind));
+    format!(
+        "valid, in {} mode, with these routes:\n{}",
+        config.mode,
+        routes.collect::<String>()
+    )
 }

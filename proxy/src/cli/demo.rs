@@ -73,11 +73,15 @@ const SCENES: [Scene; 5] = [
 ];
 
 pub fn run(args: &Args) -> Outcome {
-    block_on(None, async { play(args).await.map_err(|error| causes(&*error)) })
+    block_on(None, async {
+        play(args).await.map_err(|error| causes(&*error))
+    })
 }
 
 async fn play(args: &Args) -> Fallible<bool> {
-    let scratch = tempfile::Builder::new().prefix("webhook-auth-proxy-demo-").tempdir()?;
+    let scratch = tempfile::Builder::new()
+        .prefix("webhook-auth-proxy-demo-")
+        .tempdir()?;
     let directory = scratch.path();
     let (ca, key) = (Ca::new("demo CA")?, SigningKey::new(Algorithm::RS256)?);
     let issuer = OidcIssuer::start(&ca, &[], &key).await?;
@@ -87,19 +91,36 @@ async fn play(args: &Args) -> Fallible<bool> {
     fs::write(directory.join("review.json"), &body)?;
     ca.issue(&["127.0.0.1"])?.write(&directory.join("tls"))?;
     let config_file = directory.join("config.yaml");
-    fs::write(&config_file, configuration(webhook.server.port, &issuer.url))?;
+    fs::write(
+        &config_file,
+        configuration(webhook.server.port, &issuer.url),
+    )?;
 
     let proxy = Server::start(&config_file, ConfigFile::open(&config_file)?)?;
-    let url = format!("https://{}/validate", proxy.addresses().first().ok_or("the proxy has no address")?);
+    let url = format!(
+        "https://{}/validate",
+        proxy
+            .addresses()
+            .first()
+            .ok_or("the proxy has no address")?
+    );
     let roots = [reqwest::Certificate::from_pem(ca.pem().as_bytes())?];
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only(roots).build()?;
-    print(format!("The real proxy is at {url}, in front of a small webhook.\n"))?;
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only(roots)
+        .build()?;
+    print(format!(
+        "The real proxy is at {url}, in front of a small webhook.\n"
+    ))?;
     print("The CA and the issuer are throwaway stand-ins for a cluster's.\n")?;
 
     let mut all_as_expected = true;
     let mut commands = String::new();
     for scene in SCENES {
-        let mut request = client.post(&url).header("Content-Type", "application/json").body(body.clone());
+        let mut request = client
+            .post(&url)
+            .header("Content-Type", "application/json")
+            .body(body.clone());
         if let Some((path, group)) = scene.token {
             let mut claims = webhook_claims(&issuer.url, &format!("{ORIGIN}{path}"), group);
             claims["exp"] = json!(claims["iat"].as_u64().unwrap_or_default() + TOKEN_SECONDS);
@@ -111,7 +132,12 @@ async fn play(args: &Args) -> Fallible<bool> {
             request = request.header(FORGED_HEADER.0, FORGED_HEADER.1);
         }
         all_as_expected &= show(&scene, request.send().await?, &webhook).await?;
-        write!(commands, "\n# {}\n{}\n", scene.story, curl(&scene, directory, &url))?;
+        write!(
+            commands,
+            "\n# {}\n{}\n",
+            scene.story,
+            curl(&scene, directory, &url)
+        )?;
     }
 
     if args.serve {
@@ -152,7 +178,11 @@ async fn show(scene: &Scene, response: reqwest::Response, webhook: &Webhook) -> 
         None => writeln!(text, "  accepted with {status}")?,
     }
     let seen = webhook.take_requests();
-    writeln!(text, "  the webhook saw{}", if seen.is_empty() { " nothing" } else { ":" })?;
+    writeln!(
+        text,
+        "  the webhook saw{}",
+        if seen.is_empty() { " nothing" } else { ":" }
+    )?;
     let headers = || seen.iter().flat_map(|request| request.headers());
     for (name, value) in headers().filter(|(name, _)| name.as_str().contains("auth")) {
         writeln!(text, "    {name}: {}", value.to_str()?)?;
@@ -165,13 +195,25 @@ async fn show(scene: &Scene, response: reqwest::Response, webhook: &Webhook) -> 
 }
 
 fn curl(scene: &Scene, directory: &Path, url: &str) -> String {
-    let file =
-        |name: &str| format!("'{}'", directory.join(name).display().to_string().replace('\'', r"'\''"));
-    let mut command =
-        format!("curl -sS --noproxy '*' --cacert {} -H 'Content-Type: application/json'", file("ca.crt"));
+    let file = |name: &str| {
+        format!(
+            "'{}'",
+            directory
+                .join(name)
+                .display()
+                .to_string()
+                .replace('\'', r"'\''")
+        )
+    };
+    let mut command = format!(
+        "curl -sS --noproxy '*' --cacert {} -H 'Content-Type: application/json'",
+        file("ca.crt")
+    );
     if scene.token.is_some() {
-        command +=
-            &format!(" -H \"Authorization: Bearer $(cat {})\"", file(&format!("{}.token", scene.name)));
+        command += &format!(
+            " -H \"Authorization: Bearer $(cat {})\"",
+            file(&format!("{}.token", scene.name))
+        );
     }
     if scene.forges_header {
         command += &format!(" -H '{}: {}'", FORGED_HEADER.0, FORGED_HEADER.1);

@@ -50,9 +50,9 @@ pub fn run(args: &Args) -> Outcome {
     let report = doctor::examine(&facts, args.since)?;
     match args.output {
         Format::Json => print(format_args!("{:#}\n", serde_json::json!(report)))?,
-        Format::Text => {
-            print(report.to_text(io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()))?
-        }
+        Format::Text => print(
+            report.to_text(io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()),
+        )?,
     }
     Ok(report.is_healthy())
 }

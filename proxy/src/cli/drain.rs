@@ -12,7 +12,9 @@ use super::{Outcome, print};
 
 /// Start closing connections while still serving: the sidecar's preStop
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  lifecycle: {preStop: {exec: {command: [/webhook-auth-proxy, drain]}}}")]
+#[command(
+    after_help = "Example:\n  lifecycle: {preStop: {exec: {command: [/webhook-auth-proxy, drain]}}}"
+)]
 pub struct Args {
     /// Where several proxies run side by side: the one that was started with this file
     #[arg(long, value_name = "FILE")]
@@ -22,13 +24,18 @@ pub struct Args {
 pub fn run(args: &Args) -> Outcome {
     let processes = fs::read_dir("/proc").map_err(|error| format!("cannot list /proc: {error}"))?;
     let pids = processes.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let found: Vec<_> =
-        pids.filter(|&pid| is_our_server(pid, args.config.as_deref())).filter_map(Pid::from_raw).collect();
+    let found: Vec<_> = pids
+        .filter(|&pid| is_our_server(pid, args.config.as_deref()))
+        .filter_map(Pid::from_raw)
+        .collect();
     match found.as_slice() {
-        [server] => {
-            kill_process(*server, Signal::USR1).map_err(|error| format!("cannot signal `serve`: {error}"))?
+        [server] => kill_process(*server, Signal::USR1)
+            .map_err(|error| format!("cannot signal `serve`: {error}"))?,
+        [] => {
+            return Err(
+                "no `serve` is running here. Run `drain` inside the sidecar's container".into(),
+            );
         }
-        [] => return Err("no `serve` is running here. Run `drain` inside the sidecar's container".into()),
         _ => return Err("several proxies are running here. Pick one with --config FILE".into()),
     }
     print("draining\n").map(|()| true)
@@ -37,7 +44,9 @@ pub fn run(args: &Args) -> Outcome {
 fn is_our_server(pid: i32, config: Option<&Path>) -> bool {
     let shares = |entry: &str| {
         let identity = |process: &str| {
-            fs::metadata(format!("/proc/{process}/{entry}")).ok().map(|file| (file.dev(), file.ino()))
+            fs::metadata(format!("/proc/{process}/{entry}"))
+                .ok()
+                .map(|file| (file.dev(), file.ino()))
         };
         identity(&pid.to_string()).is_some_and(|theirs| Some(theirs) == identity("self"))
     };

@@ -45,7 +45,12 @@ pub fn run(args: &Args) -> Outcome {
     let question = Question {
         path: &args.path,
         method: args.method.clone(),
-        token: args.token_file.as_deref().map(read_token).transpose()?.filter(|token| !token.is_empty()),
+        token: args
+            .token_file
+            .as_deref()
+            .map(read_token)
+            .transpose()?
+            .filter(|token| !token.is_empty()),
         review: read(&args.review)?,
         client_certificate: read(&args.client_cert)?,
         cluster_keys: read(&args.cluster_keys)?,
@@ -64,11 +69,13 @@ fn read_token(path: &Path) -> Result<String, String> {
     }
     let bytes = read_input(path)?;
     let text = webhook_auth_proxy_config::decode_text(&bytes).map_err(in_file(path))?;
-    let token = ["Authorization:", "Bearer "].iter().fold(text.trim(), |text, prefix| {
-        match text.split_at_checked(prefix.len()) {
-            Some((start, rest)) if start.eq_ignore_ascii_case(prefix) => rest.trim_start(),
-            _ => text,
-        }
-    });
+    let token = ["Authorization:", "Bearer "]
+        .iter()
+        .fold(text.trim(), |text, prefix| {
+            match text.split_at_checked(prefix.len()) {
+                Some((start, rest)) if start.eq_ignore_ascii_case(prefix) => rest.trim_start(),
+                _ => text,
+            }
+        });
     Ok(token.to_owned())
 }

@@ -22,7 +22,12 @@ use crate::{
 Each change and each risk is one line on stderr. When it cannot be sure, it prints no manifests and names the flag that settles it.")]
 pub struct Args {
     /// The manifests, or - for standard input. May be repeated
-    #[arg(short = 'f', long = "filename", value_name = "FILE", default_value = "-")]
+    #[arg(
+        short = 'f',
+        long = "filename",
+        value_name = "FILE",
+        default_value = "-"
+    )]
     files: Vec<PathBuf>,
     /// The sidecar's image
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
@@ -57,7 +62,12 @@ pub struct Args {
     #[arg(long, value_name = "IMAGE", help_heading = "When it asks")]
     redirect_image: Option<String>,
     /// The argument or NAME=VALUE variable that moves the webhook to loopback. {port} stands for its port. `none` says that there is none
-    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "When it asks")]
+    #[arg(
+        long,
+        value_name = "ARG",
+        allow_hyphen_values = true,
+        help_heading = "When it asks"
+    )]
     bind_arg: Option<String>,
     /// The Secret with the webhook's certificate
     #[arg(long, value_name = "NAME", help_heading = "When it asks")]
@@ -81,7 +91,12 @@ pub struct Args {
     #[arg(short, long, help_heading = "When it asks")]
     namespace: Option<String>,
     /// A flag of the webhook's that only looks as if it demands client certificates
-    #[arg(long, value_name = "NAME", allow_hyphen_values = true, help_heading = "When it asks")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        allow_hyphen_values = true,
+        help_heading = "When it asks"
+    )]
     ignore_flag: Vec<String>,
     /// Describes a product that has no built-in profile, or replaces one. May be repeated
     #[arg(long, value_name = "FILE", help_heading = "When it asks")]
@@ -90,16 +105,26 @@ pub struct Args {
 
 /// Take the sidecar out of manifests again
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  webhook-auth-proxy uninject -f injected.yaml | kubectl apply -f -")]
+#[command(
+    after_help = "Example:\n  webhook-auth-proxy uninject -f injected.yaml | kubectl apply -f -"
+)]
 pub struct UninjectArgs {
     /// The manifests, or - for standard input. May be repeated
-    #[arg(short = 'f', long = "filename", value_name = "FILE", default_value = "-")]
+    #[arg(
+        short = 'f',
+        long = "filename",
+        value_name = "FILE",
+        default_value = "-"
+    )]
     files: Vec<PathBuf>,
 }
 
 fn key_pair(text: &str) -> Result<(String, String), &'static str> {
-    let keys = text.split_once(',').filter(|(cert, key)| !cert.is_empty() && !key.is_empty());
-    keys.map(|(cert, key)| (cert.to_owned(), key.to_owned())).ok_or("write CERT,KEY")
+    let keys = text
+        .split_once(',')
+        .filter(|(cert, key)| !cert.is_empty() && !key.is_empty());
+    keys.map(|(cert, key)| (cert.to_owned(), key.to_owned()))
+        .ok_or("write CERT,KEY")
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -118,15 +143,29 @@ pub fn run(args: Args) -> Outcome {
         secret_mounts: args.mount_secret,
         config_map_mounts: args.mount_configmap,
         plain_container: args.plain_container,
-        profiles: args.profile.iter().map(read_profile).collect::<Result<_, _>>()?,
+        profiles: args
+            .profile
+            .iter()
+            .map(read_profile)
+            .collect::<Result<_, _>>()?,
         skip: args.skip,
         ignored_flags: args.ignore_flag,
     };
-    let options = Options { image: args.image, mode: args.mode, workloads: args.workload, settings };
+    let options = Options {
+        image: args.image,
+        mode: args.mode,
+        workloads: args.workload,
+        settings,
+    };
     let input = read_manifests(&args.files)?;
-    let Some(directory) = args.kustomize else { return finish(inject::inject(&input, &options)?) };
+    let Some(directory) = args.kustomize else {
+        return finish(inject::inject(&input, &options)?);
+    };
 
-    let Output { result: component, notes } = inject::inject_as_component(&input, &options)?;
+    let Output {
+        result: component,
+        notes,
+    } = inject::inject_as_component(&input, &options)?;
     let existing = fs::read_to_string(directory.join("kustomization.yaml")).unwrap_or_default();
     if !existing.is_empty() && !existing.contains(inject::COMPONENT_MARK) {
         return Err(format!(
@@ -135,10 +174,15 @@ pub fn run(args: Args) -> Outcome {
         ));
     }
     for (name, text) in component.files {
-        let written = fs::create_dir_all(&directory).and_then(|()| fs::write(directory.join(name), text));
-        written.map_err(|error| format!("cannot write {}: {error}", directory.join(name).display()))?;
+        let written =
+            fs::create_dir_all(&directory).and_then(|()| fs::write(directory.join(name), text));
+        written
+            .map_err(|error| format!("cannot write {}: {error}", directory.join(name).display()))?;
     }
-    finish(Output { result: String::new(), notes })
+    finish(Output {
+        result: String::new(),
+        notes,
+    })
 }
 
 pub fn uninject(args: &UninjectArgs) -> Outcome {
@@ -156,7 +200,10 @@ fn finish(output: Output<String>) -> Outcome {
 
 fn read_patch(path: &Path) -> Result<Value, String> {
     let bytes = files::read(path)?;
-    match decode_text(&bytes).and_then(|text| from_yaml(&text, 1)).map_err(in_file(path))? {
+    match decode_text(&bytes)
+        .and_then(|text| from_yaml(&text, 1))
+        .map_err(in_file(path))?
+    {
         Value::Null => Ok(serde_json::json!({})),
         map @ Value::Object(_) => Ok(map),
         _ => Err(format!("{}: a patch is a map of keys", path.display())),

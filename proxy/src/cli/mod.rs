@@ -23,7 +23,11 @@ use crate::{files, manifest::Stream};
 
 /// Lets only the Kubernetes API server call an admission webhook
 #[derive(Parser)]
-#[command(name = "webhook-auth-proxy", version, after_help = "Example:\n  webhook-auth-proxy demo")]
+#[command(
+    name = "webhook-auth-proxy",
+    version,
+    after_help = "Example:\n  webhook-auth-proxy demo"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -40,7 +44,9 @@ enum Command {
     Explain(explain::Args),
     Doctor(doctor::Args),
     /// Print the JSON Schema of the configuration file
-    #[command(after_help = "Example:\n  webhook-auth-proxy schema > webhook-auth-proxy.schema.json")]
+    #[command(
+        after_help = "Example:\n  webhook-auth-proxy schema > webhook-auth-proxy.schema.json"
+    )]
     Schema,
     /// Print shell completions
     #[command(after_help = "Example:\n  source <(webhook-auth-proxy completions bash)")]
@@ -66,11 +72,19 @@ pub fn main() -> ExitCode {
         Command::Schema => print(webhook_auth_proxy_config::json_schema()).map(|()| true),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "webhook-auth-proxy", &mut script);
+            clap_complete::generate(
+                shell,
+                &mut Cli::command(),
+                "webhook-auth-proxy",
+                &mut script,
+            );
             // For bash, clap_complete 4.6 spells a name with hyphens in two ways, and then no flag completes.
             let script = String::from_utf8_lossy(&script);
-            print(script.replace("webhook__subcmd__auth__subcmd__proxy", "webhook__auth__proxy"))
-                .map(|()| true)
+            print(script.replace(
+                "webhook__subcmd__auth__subcmd__proxy",
+                "webhook__auth__proxy",
+            ))
+            .map(|()| true)
         }
     };
     match outcome.inspect_err(|error| note(format_args!("error: {error}"))) {
@@ -82,7 +96,10 @@ pub fn main() -> ExitCode {
 /// Unlike `print!`, it does not panic when the reader has gone, as `head` does.
 fn print(text: impl Display) -> Result<(), String> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.to_string().as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.to_string().as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(format!("cannot write the result: {error}"))
         }
@@ -100,7 +117,9 @@ fn read_input(path: &Path) -> Result<Vec<u8>, String> {
         return files::read(path);
     }
     let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes).map_err(|error| format!("cannot read standard input: {error}"))?;
+    io::stdin()
+        .read_to_end(&mut bytes)
+        .map_err(|error| format!("cannot read standard input: {error}"))?;
     Ok(bytes)
 }
 
@@ -116,16 +135,24 @@ fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, String> {
         let bytes = read_input(path)?;
         Stream::parse(&bytes).map_err(files::in_file(path))?;
         let text = decode_text(&bytes)?;
-        Ok::<_, String>(format!("---\n{text}{}", if text.ends_with('\n') { "" } else { "\n" }))
+        Ok::<_, String>(format!(
+            "---\n{text}{}",
+            if text.ends_with('\n') { "" } else { "\n" }
+        ))
     };
-    Ok(paths.iter().map(text).collect::<Result<String, _>>()?.into_bytes())
+    Ok(paths
+        .iter()
+        .map(text)
+        .collect::<Result<String, _>>()?
+        .into_bytes())
 }
 
 fn block_on<T>(
     threads: Option<std::num::NonZeroUsize>,
     work: impl Future<Output = Result<T, String>>,
 ) -> Result<T, String> {
-    let runtime = crate::serve::runtime(threads).map_err(|error| format!("cannot start: {error}"))?;
+    let runtime =
+        crate::serve::runtime(threads).map_err(|error| format!("cannot start: {error}"))?;
     let result = runtime.block_on(work);
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

@@ -8,7 +8,9 @@ use crate::{
 
 /// Run the sidecar
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  webhook-auth-proxy serve --config /etc/webhook-auth-proxy/config.yaml")]
+#[command(
+    after_help = "Example:\n  webhook-auth-proxy serve --config /etc/webhook-auth-proxy/config.yaml"
+)]
 pub struct Args {
     /// The configuration. It is read again when it changes
     #[arg(long, value_name = "FILE")]
@@ -21,8 +23,12 @@ pub struct Args {
 pub fn run(args: &Args) -> Outcome {
     let config = ConfigFile::open(&args.config)?;
     log::init(config.log_format, config.log_level);
-    block_on(args.threads.and_then(|threads| NonZeroUsize::new(threads.into())), async {
-        Server::start(&args.config, config)?.run().await;
-        Ok(true)
-    })
+    block_on(
+        args.threads
+            .and_then(|threads| NonZeroUsize::new(threads.into())),
+        async {
+            Server::start(&args.config, config)?.run().await;
+            Ok(true)
+        },
+    )
 }

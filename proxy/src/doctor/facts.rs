@@ -21,7 +21,15 @@ pub struct Facts {
 impl Facts {
     pub fn new(is_live: bool, namespace: Option<String>) -> Self {
         let (objects, statuses, denied, not_seen) = Default::default();
-        Self { objects, statuses, is_live, denied, not_seen, namespace, now: SystemTime::now() }
+        Self {
+            objects,
+            statuses,
+            is_live,
+            denied,
+            not_seen,
+            namespace,
+            now: SystemTime::now(),
+        }
     }
 
     pub fn from_manifests(bytes: &[u8], namespace: Option<String>) -> Result<Self, String> {
@@ -32,9 +40,14 @@ impl Facts {
             .cloned()
             .collect();
         if objects.is_empty() {
-            return Err("the input has no Kubernetes objects. Check the command that makes it".into());
+            return Err(
+                "the input has no Kubernetes objects. Check the command that makes it".into(),
+            );
         }
-        Ok(Self { objects, ..Self::new(false, namespace) })
+        Ok(Self {
+            objects,
+            ..Self::new(false, namespace)
+        })
     }
 
     pub fn objects(&self) -> Vec<&Value> {
@@ -42,7 +55,10 @@ impl Facts {
     }
 
     pub fn could_list(&self, resource: &str, namespace: Option<&str>) -> bool {
-        !self.denied.iter().any(|(denied, scope)| *denied == resource && scope.as_deref() == namespace)
+        !self
+            .denied
+            .iter()
+            .any(|(denied, scope)| *denied == resource && scope.as_deref() == namespace)
     }
 
     pub fn sees_all_hooks(&self) -> bool {

@@ -22,8 +22,15 @@ const CLUSTER_WIDE: [&str; 4] = [
     "namespaces",
 ];
 /// No Secret is among them: the served certificate comes from `/status`.
-const NAMESPACED: [&str; 7] =
-    ["services", "deployments", "statefulsets", "daemonsets", "pods", "networkpolicies", "roles"];
+const NAMESPACED: [&str; 7] = [
+    "services",
+    "deployments",
+    "statefulsets",
+    "daemonsets",
+    "pods",
+    "networkpolicies",
+    "roles",
+];
 
 pub struct Kubectl {
     flags: Vec<OsString>,
@@ -33,7 +40,9 @@ impl Kubectl {
     pub fn new(context: Option<&str>, kubeconfig: Option<&Path>) -> Self {
         let context = context.map(|name| ["--context".into(), name.into()]);
         let kubeconfig = kubeconfig.map(|path| ["--kubeconfig".into(), path.into()]);
-        Self { flags: context.into_iter().chain(kubeconfig).flatten().collect() }
+        Self {
+            flags: context.into_iter().chain(kubeconfig).flatten().collect(),
+        }
     }
 
     pub fn gather(&self, namespace: Option<String>) -> Result<Facts, String> {
@@ -48,9 +57,18 @@ impl Kubectl {
         };
         if facts.namespace.is_none() && !facts.sees_all_hooks() {
             let own = self
-                .run(&["config", "view", "--minify", "--output=jsonpath={..namespace}"])
+                .run(&[
+                    "config",
+                    "view",
+                    "--minify",
+                    "--output=jsonpath={..namespace}",
+                ])
                 .unwrap_or_default();
-            namespaces.insert(if own.is_empty() { "default".into() } else { own });
+            namespaces.insert(if own.is_empty() {
+                "default".into()
+            } else {
+                own
+            });
         }
         for namespace in &namespaces {
             self.list(&NAMESPACED, Some(namespace), &mut facts)?;
@@ -67,21 +85,29 @@ impl Kubectl {
         namespace: Option<&str>,
         facts: &mut Facts,
     ) -> Result<(), String> {
-        let scope =
-            namespace.map_or("--all-namespaces".into(), |namespace| format!("--namespace={namespace}"));
+        let scope = namespace.map_or("--all-namespaces".into(), |namespace| {
+            format!("--namespace={namespace}")
+        });
         let results: Vec<_> = std::thread::scope(|threads| {
-            let calls: Vec<_> =
-                resources.iter().map(|resource| threads.spawn(|| self.get(&[resource, &scope]))).collect();
+            let calls: Vec<_> = resources
+                .iter()
+                .map(|resource| threads.spawn(|| self.get(&[resource, &scope])))
+                .collect();
             calls
                 .into_iter()
-                .map(|call| call.join().unwrap_or(Err("kubectl could not be waited for".into())))
+                .map(|call| {
+                    call.join()
+                        .unwrap_or(Err("kubectl could not be waited for".into()))
+                })
                 .collect()
         });
         for (resource, result) in resources.iter().zip(results) {
             match result {
-                Ok(mut list) => facts
-                    .objects
-                    .append(list.get_mut("items").and_then(Value::as_array_mut).unwrap_or(&mut Vec::new())),
+                Ok(mut list) => facts.objects.append(
+                    list.get_mut("items")
+                        .and_then(Value::as_array_mut)
+                        .unwrap_or(&mut Vec::new()),
+                ),
                 Err(error) if error.contains("Forbidden") => {
                     facts.denied.push((resource, namespace.map(str::to_owned)));
                     facts.not_seen.push(format!(
@@ -96,17 +122,26 @@ impl Kubectl {
 
     fn add_configurations(&self, facts: &mut Facts) {
         let objects = facts.objects();
-        let sidecars =
-            Pod::all(&objects, &WORKLOAD_KINDS).into_iter().filter_map(|pod| Sidecar::find(pod, facts));
+        let sidecars = Pod::all(&objects, &WORKLOAD_KINDS)
+            .into_iter()
+            .filter_map(|pod| Sidecar::find(pod, facts));
         let wanted = sidecars.filter_map(|sidecar| {
-            Some((sidecar.namespace()?.to_owned(), sidecar.config_file?.name.to_owned()))
+            Some((
+                sidecar.namespace()?.to_owned(),
+                sidecar.config_file?.name.to_owned(),
+            ))
         });
         for (namespace, name) in wanted.collect::<BTreeSet<_>>() {
-            match self.get(&[&format!("configmap/{name}"), &format!("--namespace={namespace}")]) {
+            match self.get(&[
+                &format!("configmap/{name}"),
+                &format!("--namespace={namespace}"),
+            ]) {
                 Ok(config_map) => facts.objects.push(config_map),
                 Err(error) if error.contains("NotFound") => {}
                 Err(error) => {
-                    facts.not_seen.push(format!("ConfigMap {namespace}/{name}: {error}"));
+                    facts
+                        .not_seen
+                        .push(format!("ConfigMap {namespace}/{name}: {error}"));
                     facts.denied.push(("configmaps", Some(namespace)));
                 }
             }
@@ -116,19 +151,27 @@ impl Kubectl {
     fn add_statuses(&self, facts: &mut Facts) {
         let objects = facts.objects();
         let mut statuses = Vec::new();
-        for sidecar in
-            Pod::all(&objects, &WORKLOAD_KINDS).into_iter().filter_map(|pod| Sidecar::find(pod, facts))
+        for sidecar in Pod::all(&objects, &WORKLOAD_KINDS)
+            .into_iter()
+            .filter_map(|pod| Sidecar::find(pod, facts))
         {
-            for replica in sidecar.replicas.iter().filter(|replica| replica.has_sidecar) {
-                let (namespace, name) = (sidecar.namespace().unwrap_or_default(), replica.pod.name());
+            for replica in sidecar
+                .replicas
+                .iter()
+                .filter(|replica| replica.has_sidecar)
+            {
+                let (namespace, name) =
+                    (sidecar.namespace().unwrap_or_default(), replica.pod.name());
                 let path = format!(
                     "/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/status",
                     sidecar.admin_port()
                 );
-                let status = self.run(&["get", "--request-timeout=10s", "--raw", &path]).and_then(|text| {
-                    serde_json::from_str(&text)
-                        .map_err(|error| format!("it is not this release's /status: {error}"))
-                });
+                let status = self
+                    .run(&["get", "--request-timeout=10s", "--raw", &path])
+                    .and_then(|text| {
+                        serde_json::from_str(&text)
+                            .map_err(|error| format!("it is not this release's /status: {error}"))
+                    });
                 let status = status.map_err(|error| {
                     format!(
                         "{error} (kubectl auth can-i get pods --subresource=proxy --namespace={namespace})"
@@ -137,26 +180,36 @@ impl Kubectl {
                 statuses.push((replica.pod.title(), status));
             }
         }
-        let unread = statuses
-            .iter()
-            .filter_map(|(pod, status)| Some(format!("/status of {pod}: {}", status.as_ref().err()?)));
+        let unread = statuses.iter().filter_map(|(pod, status)| {
+            Some(format!("/status of {pod}: {}", status.as_ref().err()?))
+        });
         facts.not_seen.extend(unread);
         facts.statuses.extend(statuses);
     }
 
     fn get(&self, what: &[&str]) -> Result<Value, String> {
-        let text = self.run(&[&["get", "--output=json", "--request-timeout=60s"], what].concat())?;
+        let text =
+            self.run(&[&["get", "--output=json", "--request-timeout=60s"], what].concat())?;
         serde_json::from_str(&text).map_err(|error| format!("kubectl did not print JSON: {error}"))
     }
 
     fn run(&self, args: &[&str]) -> Result<String, String> {
-        let output = Command::new("kubectl").args(&self.flags).args(args).stdin(Stdio::null()).output();
+        let output = Command::new("kubectl")
+            .args(&self.flags)
+            .args(args)
+            .stdin(Stdio::null())
+            .output();
         let output = output.map_err(|error| {
             format!("cannot run kubectl: {error}. Install it, or look at manifests with -f")
         })?;
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
-        Err(clip(String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or("kubectl failed")))
+        Err(clip(
+            String::from_utf8_lossy(&output.stderr)
+                .lines()
+                .last()
+                .unwrap_or("kubectl failed"),
+        ))
     }
 }

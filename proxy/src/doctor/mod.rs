@@ -25,20 +25,36 @@ use crate::{
 pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {
     let objects = facts.objects();
     let is_in_scope = |namespace: Option<&str>| {
-        facts.namespace.as_deref().is_none_or(|only| namespace.is_none_or(|own| own == only))
+        facts
+            .namespace
+            .as_deref()
+            .is_none_or(|only| namespace.is_none_or(|own| own == only))
     };
-    let workloads: Vec<_> =
-        Pod::templates(&objects).into_iter().filter(|pod| is_in_scope(pod.owner.namespace())).collect();
-    let sidecars: Vec<_> = workloads.iter().filter_map(|pod| Sidecar::find(*pod, facts)).collect();
+    let workloads: Vec<_> = Pod::templates(&objects)
+        .into_iter()
+        .filter(|pod| is_in_scope(pod.owner.namespace()))
+        .collect();
+    let sidecars: Vec<_> = workloads
+        .iter()
+        .filter_map(|pod| Sidecar::find(*pod, facts))
+        .collect();
     let mut hooks = Hook::all(&objects);
     hooks.retain(|hook| {
         hook.service
             .as_ref()
-            .map_or(facts.namespace.is_none(), |service| is_in_scope(Some(&service.namespace)))
+            .map_or(facts.namespace.is_none(), |service| {
+                is_in_scope(Some(&service.namespace))
+            })
     });
-    let reaches: Vec<_> = hooks.iter().map(|hook| Reach::of(hook, facts, &workloads, &sidecars)).collect();
+    let reaches: Vec<_> = hooks
+        .iter()
+        .map(|hook| Reach::of(hook, facts, &workloads, &sidecars))
+        .collect();
 
-    let mut report = Report { not_seen: facts.not_seen.clone(), ..Report::default() };
+    let mut report = Report {
+        not_seen: facts.not_seen.clone(),
+        ..Report::default()
+    };
     let mut states = Vec::new();
     for sidecar in &sidecars {
         let own_hooks: Vec<_> = hooks
@@ -49,38 +65,75 @@ pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {
             .collect();
         let findings = rules::about_sidecar(sidecar, &own_hooks, facts);
         let state = worst(
-            if sidecar.mode() == Some(Mode::Enforce) { State::Protected } else { State::Observing },
+            if sidecar.mode() == Some(Mode::Enforce) {
+                State::Protected
+            } else {
+                State::Observing
+            },
             &findings,
         );
         if own_hooks.iter().all(|hook| hook.binding.is_none()) {
-            report.webhooks.push(Row::of_workload(sidecar.pod.owner, state));
+            report
+                .webhooks
+                .push(Row::of_workload(sidecar.pod.owner, state));
         }
-        report.enforcement.extend(safety::judge(sidecar, &own_hooks, facts, since));
+        report
+            .enforcement
+            .extend(safety::judge(sidecar, &own_hooks, facts, since));
         report.findings.extend(findings);
         states.push(state);
     }
 
     for (hook, reach) in hooks.iter().zip(&reaches) {
         let Some(findings) = rules::about_hook(hook, reach, facts) else {
-            report.not_seen.push(format!("what is behind {}", hook.title()));
+            report
+                .not_seen
+                .push(format!("what is behind {}", hook.title()));
             continue;
         };
-        let behind = sidecars.iter().zip(&states).filter(|(sidecar, _)| reach.includes(sidecar));
-        let state = worst(behind.map(|(_, state)| *state).max().unwrap_or(State::Protected), &findings);
+        let behind = sidecars
+            .iter()
+            .zip(&states)
+            .filter(|(sidecar, _)| reach.includes(sidecar));
+        let state = worst(
+            behind
+                .map(|(_, state)| *state)
+                .max()
+                .unwrap_or(State::Protected),
+            &findings,
+        );
         // A conversion takes no credential, so all that can be said of it is that it is broken.
-        if hook.binding.is_some() || findings.iter().any(|finding| finding.effect == Some(State::Broken)) {
-            report.webhooks.push(Row::of_hook(hook, reach.workloads(), state));
+        if hook.binding.is_some()
+            || findings
+                .iter()
+                .any(|finding| finding.effect == Some(State::Broken))
+        {
+            report
+                .webhooks
+                .push(Row::of_hook(hook, reach.workloads(), state));
         }
         report.findings.extend(findings);
     }
 
     let profiles = Profile::built_in()?;
-    let registers_itself =
-        |pod: &&Pod<'_>| WORKLOAD_KINDS.contains(&pod.owner.kind()) && Profile::any_registers(&profiles, pod);
-    let is_listed =
-        |pod: &&Pod<'_>| report.webhooks.iter().any(|row| row.workloads.contains(&pod.owner.title()));
-    for pod in workloads.iter().filter(registers_itself).filter(|pod| !is_listed(pod)).collect::<Vec<_>>() {
-        report.webhooks.push(Row::of_workload(pod.owner, State::Unprotected));
+    let registers_itself = |pod: &&Pod<'_>| {
+        WORKLOAD_KINDS.contains(&pod.owner.kind()) && Profile::any_registers(&profiles, pod)
+    };
+    let is_listed = |pod: &&Pod<'_>| {
+        report
+            .webhooks
+            .iter()
+            .any(|row| row.workloads.contains(&pod.owner.title()))
+    };
+    for pod in workloads
+        .iter()
+        .filter(registers_itself)
+        .filter(|pod| !is_listed(pod))
+        .collect::<Vec<_>>()
+    {
+        report
+            .webhooks
+            .push(Row::of_workload(pod.owner, State::Unprotected));
         report.findings.push(
             Finding::new(
                 Kind::NoSidecar,
@@ -102,5 +155,8 @@ pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {
 }
 
 fn worst(state: State, findings: &[Finding]) -> State {
-    findings.iter().filter_map(|finding| finding.effect).fold(state, State::max)
+    findings
+        .iter()
+        .filter_map(|finding| finding.effect)
+        .fold(state, State::max)
 }

@@ -51,7 +51,12 @@ impl Row {
     }
 
     pub fn of_workload(workload: &Value, state: State) -> Self {
-        Self { state, configuration: None, name: None, workloads: vec![workload.title()] }
+        Self {
+            state,
+            configuration: None,
+            name: None,
+            workloads: vec![workload.title()],
+        }
     }
 }
 
@@ -126,11 +131,19 @@ impl Finding {
     }
 
     pub fn making(self, state: State) -> Self {
-        Self { severity: Severity::Error, effect: Some(state), ..self }
+        Self {
+            severity: Severity::Error,
+            effect: Some(state),
+            ..self
+        }
     }
 
     pub fn breaking_if(self, breaks: bool) -> Self {
-        if breaks { self.making(State::Broken) } else { self }
+        if breaks {
+            self.making(State::Broken)
+        } else {
+            self
+        }
     }
 }
 
@@ -161,7 +174,9 @@ pub struct RefusedCaller {
 
 impl Report {
     pub fn is_healthy(&self) -> bool {
-        self.webhooks.iter().all(|row| row.state <= State::Observing)
+        self.webhooks
+            .iter()
+            .all(|row| row.state <= State::Observing)
     }
 
     /// Text from the cluster is clipped, so that it cannot send escape codes to a terminal.
@@ -174,15 +189,29 @@ impl Report {
                 _ => 31,
             };
             let word = format!("{:width$}", value.text());
-            if in_colour { format!("\x1b[{colour}m{word}\x1b[0m") } else { word }
+            if in_colour {
+                format!("\x1b[{colour}m{word}\x1b[0m")
+            } else {
+                word
+            }
         };
         let name = |row: &Row| {
             clip(
-                &[&row.configuration, &row.name].into_iter().flatten().cloned().collect::<Vec<_>>().join(" "),
+                &[&row.configuration, &row.name]
+                    .into_iter()
+                    .flatten()
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join(" "),
             )
         };
-        let width =
-            self.webhooks.iter().map(|row| name(row).chars().count()).max().unwrap_or(0).max("WEBHOOK".len());
+        let width = self
+            .webhooks
+            .iter()
+            .map(|row| name(row).chars().count())
+            .max()
+            .unwrap_or(0)
+            .max("WEBHOOK".len());
         let mut out = if self.webhooks.is_empty() {
             "No webhooks were found.\n".into()
         } else {
@@ -198,7 +227,15 @@ impl Report {
                 or_dash(clip(&row.workloads.join(", ")))
             );
         }
-        for Finding { id, severity, subject, message, fix, .. } in &self.findings {
+        for Finding {
+            id,
+            severity,
+            subject,
+            message,
+            fix,
+            ..
+        } in &self.findings
+        {
             let _ = writeln!(
                 out,
                 "\n{} {}: {}\n  {}\n  fix: {}",
@@ -209,14 +246,33 @@ impl Report {
                 clip(fix)
             );
         }
-        for Enforcement { workload, verdict, because, would_refuse } in &self.enforcement {
-            let _ = writeln!(out, "\nSafe to enforce {}? {}", clip(workload), paint(word(verdict), 0));
+        for Enforcement {
+            workload,
+            verdict,
+            because,
+            would_refuse,
+        } in &self.enforcement
+        {
+            let _ = writeln!(
+                out,
+                "\nSafe to enforce {}? {}",
+                clip(workload),
+                paint(word(verdict), 0)
+            );
             out.extend(because.iter().map(|reason| format!("  {}\n", clip(reason))));
-            out.extend(would_refuse.iter().map(|caller| format!("  {}\n", clip(&caller.describe()))));
+            out.extend(
+                would_refuse
+                    .iter()
+                    .map(|caller| format!("  {}\n", clip(&caller.describe()))),
+            );
         }
         if !self.not_seen.is_empty() {
             out += "\nNot seen:\n";
-            out.extend(self.not_seen.iter().map(|what| format!("  {}\n", clip(what))));
+            out.extend(
+                self.not_seen
+                    .iter()
+                    .map(|what| format!("  {}\n", clip(what))),
+            );
         }
         out
     }
@@ -224,9 +280,19 @@ impl Report {
 
 impl RefusedCaller {
     pub fn describe(&self) -> String {
-        let Refused { reason, count, last_seen, peer, subject, path } = &self.latest;
+        let Refused {
+            reason,
+            count,
+            last_seen,
+            peer,
+            subject,
+            path,
+        } = &self.latest;
         let who = subject.as_deref().unwrap_or("an unverified caller");
-        format!("{count} x {reason} at {}, last at {last_seen}: {who} from {peer} to {path}", self.pod)
+        format!(
+            "{count} x {reason} at {}, last at {last_seen}: {who} from {peer} to {path}",
+            self.pod
+        )
     }
 }
 

@@ -30,12 +30,16 @@ pub struct Replica<'a> {
 }
 
 fn container_in<'a>(pod: &Pod<'a>) -> Option<&'a Value> {
-    let is_ours =
-        |container: &Value| container["name"] == CONTAINER || container["image"].text().contains(CONTAINER);
-    let serves = |container: &Value| {
-        ["command", "args"].iter().any(|list| container[list].items().contains(&"serve".into()))
+    let is_ours = |container: &Value| {
+        container["name"] == CONTAINER || container["image"].text().contains(CONTAINER)
     };
-    pod.containers().find(|container| is_ours(container) && serves(container))
+    let serves = |container: &Value| {
+        ["command", "args"]
+            .iter()
+            .any(|list| container[list].items().contains(&"serve".into()))
+    };
+    pod.containers()
+        .find(|container| is_ours(container) && serves(container))
 }
 
 impl<'a> Sidecar<'a> {
@@ -43,12 +47,14 @@ impl<'a> Sidecar<'a> {
         let (container, objects) = (container_in(&pod)?, facts.objects());
         let command_line = CommandLine::of(container);
         let path = Path::new(command_line.value("config")?);
-        let config_file = mounted_file(&pod, container, path).filter(|file| file.kind == "ConfigMap");
+        let config_file =
+            mounted_file(&pod, container, path).filter(|file| file.kind == "ConfigMap");
         let text = config_file.as_ref().and_then(|file| {
             find(&objects, file.kind, pod.owner.namespace(), file.name)?["data"][&file.key].as_str()
         });
         let config = text.map(|text| {
-            Config::parse(text.as_bytes(), path.parent().unwrap_or(path)).map_err(|error| error.to_string())
+            Config::parse(text.as_bytes(), path.parent().unwrap_or(path))
+                .map_err(|error| error.to_string())
         });
 
         let is_replica = |other: &Pod<'_>| {
@@ -58,12 +64,24 @@ impl<'a> Sidecar<'a> {
                 && other.owner.namespace() == pod.owner.namespace()
                 && selects(&pod.owner["spec"]["selector"], other.labels)
         };
-        let replicas = Pod::all(&objects, &["Pod"]).into_iter().filter(is_replica).map(|replica| Replica {
-            pod: replica.owner,
-            has_sidecar: container_in(&replica).is_some(),
-            status: facts.statuses.get(&replica.owner.title()).and_then(|status| status.as_ref().ok()),
-        });
-        Some(Self { pod, container, config_file, config, replicas: replicas.collect() })
+        let replicas = Pod::all(&objects, &["Pod"])
+            .into_iter()
+            .filter(is_replica)
+            .map(|replica| Replica {
+                pod: replica.owner,
+                has_sidecar: container_in(&replica).is_some(),
+                status: facts
+                    .statuses
+                    .get(&replica.owner.title())
+                    .and_then(|status| status.as_ref().ok()),
+            });
+        Some(Self {
+            pod,
+            container,
+            config_file,
+            config,
+            replicas: replicas.collect(),
+        })
     }
 
     pub fn title(&self) -> String {
@@ -80,19 +98,29 @@ impl<'a> Sidecar<'a> {
 
     /// Each with its Pod's name.
     pub fn statuses(&self) -> impl Iterator<Item = (&'a str, &'a Status)> {
-        self.replicas.iter().filter_map(|replica| Some((replica.pod.name(), replica.status?)))
+        self.replicas
+            .iter()
+            .filter_map(|replica| Some((replica.pod.name(), replica.status?)))
     }
 
     /// What runs counts before what is written, and one observing replica is enough to let an impostor in.
     pub fn mode(&self) -> Option<Mode> {
-        let running = self.statuses().filter_map(|(_, status)| status.mode.parse().ok());
-        running.max_by_key(|mode| *mode == Mode::Observe).or(self.config().map(|config| config.mode))
+        let running = self
+            .statuses()
+            .filter_map(|(_, status)| status.mode.parse().ok());
+        running
+            .max_by_key(|mode| *mode == Mode::Observe)
+            .or(self.config().map(|config| config.mode))
     }
 
     pub fn admin_port(&self) -> u16 {
-        let configured =
-            self.config().and_then(|config| config.admin_listen.first()).map(|listen| listen.port());
-        configured.or(self.pod.resolve(&"auth-admin".into())).unwrap_or(DEFAULT_ADMIN_PORT)
+        let configured = self
+            .config()
+            .and_then(|config| config.admin_listen.first())
+            .map(|listen| listen.port());
+        configured
+            .or(self.pod.resolve(&"auth-admin".into()))
+            .unwrap_or(DEFAULT_ADMIN_PORT)
     }
 
     /// The webhook's own port in this pod.
@@ -104,13 +132,16 @@ impl<'a> Sidecar<'a> {
     }
 
     pub fn has_redirect(&self) -> bool {
-        self.pod.containers().any(|container| container["name"] == REDIRECT_CONTAINER)
+        self.pod
+            .containers()
+            .any(|container| container["name"] == REDIRECT_CONTAINER)
     }
 
     /// Whether calls to this port of the pod's address come to the sidecar. Without its file, they are taken to.
     pub fn receives(&self, port: u16) -> bool {
-        let listens =
-            self.config().is_none_or(|config| config.listen.iter().any(|listen| listen.port() == port));
+        let listens = self
+            .config()
+            .is_none_or(|config| config.listen.iter().any(|listen| listen.port() == port));
         listens || (self.has_redirect() && self.upstream_port() == Some(port))
     }
 }

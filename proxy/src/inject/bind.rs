@@ -22,41 +22,58 @@ pub enum Rebind {
 
 /// `None` when the webhook has no such setting, as far as can be told.
 pub fn find(target: &Target<'_>) -> Result<Option<Rebind>, String> {
-    let from_profile = target.profile.bind_arg.as_ref().filter(|_| !is_too_old(target));
+    let from_profile = target
+        .profile
+        .bind_arg
+        .as_ref()
+        .filter(|_| !is_too_old(target));
     let Some(argument) = target.settings.bind_arg.as_ref().or(from_profile) else {
         return Ok(recognised(target));
     };
-    if argument == "none" || (target.command_line.is_opaque && target.settings.close_bypass.is_some()) {
+    if argument == "none"
+        || (target.command_line.is_opaque && target.settings.close_bypass.is_some())
+    {
         return Ok(None);
     }
-    Ok(Some(match stated(target, &argument.replace("{port}", &target.port.to_string()))? {
-        // The profile's flag may be there under another name, as OPA's --addr is in -a.
-        appended @ Rebind::Append(_) if target.settings.bind_arg.is_none() => {
-            recognised(target).unwrap_or(appended)
-        }
-        rebind => rebind,
-    }))
+    Ok(Some(
+        match stated(
+            target,
+            &argument.replace("{port}", &target.port.to_string()),
+        )? {
+            // The profile's flag may be there under another name, as OPA's --addr is in -a.
+            appended @ Rebind::Append(_) if target.settings.bind_arg.is_none() => {
+                recognised(target).unwrap_or(appended)
+            }
+            rebind => rebind,
+        },
+    ))
 }
 
 fn is_too_old(target: &Target<'_>) -> bool {
     let version = |text: &str| {
-        let mut numbers =
-            text.trim_start_matches('v').split(['.', '-']).map(|number| number.parse::<u32>().ok());
+        let mut numbers = text
+            .trim_start_matches('v')
+            .split(['.', '-'])
+            .map(|number| number.parse::<u32>().ok());
         numbers.next()?.zip(numbers.next()?)
     };
-    let tagged =
-        split_image(target.container["image"].text()).1.and_then(version).filter(|&tag| tag != (0, 0));
+    let tagged = split_image(target.container["image"].text())
+        .1
+        .and_then(version)
+        .filter(|&tag| tag != (0, 0));
     tagged
         .zip(target.profile.bind_arg_since.as_deref().and_then(version))
         .is_some_and(|(tag, since)| tag < since)
 }
 
 fn stated(target: &Target<'_>, argument: &str) -> Result<Rebind, String> {
-    let (name, value) = argument
-        .split_once('=')
-        .ok_or(format!("{argument} has no value. Write --bind-arg=--FLAG={LOOPBACK}"))?;
+    let (name, value) = argument.split_once('=').ok_or(format!(
+        "{argument} has no value. Write --bind-arg=--FLAG={LOOPBACK}"
+    ))?;
     let (port, address) = (target.port, value.rsplit("://").next().unwrap_or(value));
-    let host = address.trim_end_matches('/').strip_suffix(&format!(":{port}"));
+    let host = address
+        .trim_end_matches('/')
+        .strip_suffix(&format!(":{port}"));
     if ![LOOPBACK, "localhost"].contains(&host.unwrap_or(address)) {
         return Err(format!(
             "{argument} must leave the webhook at {LOOPBACK} or {LOOPBACK}:{port}, where the sidecar calls it"
@@ -72,12 +89,19 @@ fn stated(target: &Target<'_>, argument: &str) -> Result<Rebind, String> {
         flag.value.starts_with("unix:")
             || (flag.port() != Some(target.port) && flag.host().is_some_and(is_loopback))
     };
-    match target.command_line.all(name).filter(|flag| !is_private(flag)).collect::<Vec<_>>()[..] {
+    match target
+        .command_line
+        .all(name)
+        .filter(|flag| !is_private(flag))
+        .collect::<Vec<_>>()[..]
+    {
         [] if name.starts_with('-') && target.command_line.is_opaque => Err(format!(
             "{name} cannot be added to its command line, which a shell or `--` hides. Choose with --close-bypass"
         )),
         [] => Ok(Rebind::Append(argument.to_owned())),
-        [flag] if host.is_none() && flag.host().is_some() => Ok(replace(flag, &format!("{value}:{port}"))),
+        [flag] if host.is_none() && flag.host().is_some() => {
+            Ok(replace(flag, &format!("{value}:{port}")))
+        }
         [flag] => Ok(replace(flag, value)),
         _ => Err(format!(
             "it has {name} several times, and each is a way around the sidecar. Keep one, or bind the others to {LOOPBACK}"
@@ -92,16 +116,28 @@ fn recognised(target: &Target<'_>) -> Option<Rebind> {
     let addresses = on_port()
         .filter(|flag| flag.is_wildcard_on(target.port))
         .map(|flag| replace(flag, &format!("{LOOPBACK}:{}", target.port)));
-    let stems: Vec<_> =
-        on_port().filter_map(|flag| flag.words().strip_suffix("port").map(str::to_owned)).collect();
+    let stems: Vec<_> = on_port()
+        .filter_map(|flag| flag.words().strip_suffix("port").map(str::to_owned))
+        .collect();
     let names_the_host = |flag: &&Flag<'_>| {
-        let endings = ["host", "addr", "address", "bind address", "bind host", "listen address"];
-        stems
-            .iter()
-            .any(|stem| flag.words().strip_prefix(stem).is_some_and(|ending| endings.contains(&ending)))
+        let endings = [
+            "host",
+            "addr",
+            "address",
+            "bind address",
+            "bind host",
+            "listen address",
+        ];
+        stems.iter().any(|stem| {
+            flag.words()
+                .strip_prefix(stem)
+                .is_some_and(|ending| endings.contains(&ending))
+        })
     };
-    let hosts =
-        flags.iter().filter(names_the_host).filter(|flag| !flag.value.is_empty() && is_wildcard(&flag.value));
+    let hosts = flags
+        .iter()
+        .filter(names_the_host)
+        .filter(|flag| !flag.value.is_empty() && is_wildcard(&flag.value));
     let mut found = addresses.chain(hosts.map(|flag| replace(flag, LOOPBACK)));
     found.next().filter(|_| found.next().is_none())
 }
@@ -124,13 +160,19 @@ impl Rebind {
     pub fn apply(&self, container: &mut Value) -> Result<(), String> {
         match self {
             Self::Replace { pointer, text, .. } => {
-                let slot =
-                    container.pointer_mut(pointer).ok_or("its command line changed while it was read")?;
+                let slot = container
+                    .pointer_mut(pointer)
+                    .ok_or("its command line changed while it was read")?;
                 *slot = text.as_str().into();
                 Ok(())
             }
-            Self::Append(argument) => match argument.split_once('=').filter(|_| !argument.starts_with('-')) {
-                Some((name, value)) => push(container, &["env"], json!({"name": name, "value": value})),
+            Self::Append(argument) => match argument
+                .split_once('=')
+                .filter(|_| !argument.starts_with('-'))
+            {
+                Some((name, value)) => {
+                    push(container, &["env"], json!({"name": name, "value": value}))
+                }
                 None => push(container, &["args"], argument.as_str().into()),
             },
         }
@@ -139,9 +181,12 @@ impl Rebind {
     /// What else the setting may do, where no profile vouches for it.
     pub fn risk(&self, target: &Target<'_>) -> Option<String> {
         let (setting, container) = (self.to_string(), target.container);
-        let has_no_words = container["command"].items().is_empty() && container["args"].items().is_empty();
+        let has_no_words =
+            container["command"].items().is_empty() && container["args"].items().is_empty();
         if has_no_words && setting.starts_with('-') {
-            return Some(format!("{setting} becomes its only argument, in place of any that the image has"));
+            return Some(format!(
+                "{setting} becomes its only argument, in place of any that the image has"
+            ));
         }
         let is_for_any_port = target.profile.bind_arg.is_none()
             && !setting.ends_with(&target.port.to_string())
@@ -160,7 +205,9 @@ impl Rebind {
 impl fmt::Display for Rebind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Replace { name, text, .. } if !text.starts_with('-') => write!(f, "{name} {text}"),
+            Self::Replace { name, text, .. } if !text.starts_with('-') => {
+                write!(f, "{name} {text}")
+            }
             Self::Replace { text, .. } | Self::Append(text) => f.write_str(text),
         }
     }

@@ -16,20 +16,28 @@ pub enum Certificate {
         key_key: String,
     },
     /// Read through the API.
-    Followed {
-        secret: String,
-        is_ca: bool,
-    },
+    Followed { secret: String, is_ca: bool },
 }
 
 pub fn find(target: &Target<'_>, objects: &[&Value]) -> Result<Certificate, String> {
     let settings = &target.settings;
-    let keys = settings.tls_keys.as_ref().map(|(cert, key)| (cert.as_str(), key.as_str()));
-    let found = match (&settings.ca_secret, &settings.tls_secret, from_profile(target)) {
-        (Some(secret), _, _) => Certificate::Followed { secret: secret.clone(), is_ca: true },
+    let keys = settings
+        .tls_keys
+        .as_ref()
+        .map(|(cert, key)| (cert.as_str(), key.as_str()));
+    let found = match (
+        &settings.ca_secret,
+        &settings.tls_secret,
+        from_profile(target),
+    ) {
+        (Some(secret), _, _) => Certificate::Followed {
+            secret: secret.clone(),
+            is_ca: true,
+        },
         // Naming the Secret that the profile found must not lose the profile's keys.
         (_, Some(named), Ok(Some(found)))
-            if keys.is_none() && matches!(&found, Certificate::Mounted { secret, .. } if secret == named) =>
+            if keys.is_none()
+                && matches!(&found, Certificate::Mounted { secret, .. } if secret == named) =>
         {
             found
         }
@@ -40,7 +48,11 @@ pub fn find(target: &Target<'_>, objects: &[&Value]) -> Result<Certificate, Stri
             (None, _) => only_mounted_secret(target, keys)?,
         },
     };
-    if let Certificate::Mounted { secret, cert_key, key_key } = &found
+    if let Certificate::Mounted {
+        secret,
+        cert_key,
+        key_key,
+    } = &found
         && let Some(object) = find_object(objects, "Secret", target.namespace.as_deref(), secret)
     {
         let held: BTreeSet<_> = ["data", "stringData"]
@@ -58,13 +70,20 @@ pub fn find(target: &Target<'_>, objects: &[&Value]) -> Result<Certificate, Stri
 }
 
 fn mounted(secret: &str, (cert_key, key_key): (&str, &str)) -> Certificate {
-    Certificate::Mounted { secret: secret.into(), cert_key: cert_key.into(), key_key: key_key.into() }
+    Certificate::Mounted {
+        secret: secret.into(),
+        cert_key: cert_key.into(),
+        key_key: key_key.into(),
+    }
 }
 
 fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, String> {
     let (hints, command_line) = (&target.profile.certificate, &target.command_line);
     let in_directory = hints.directory.read(command_line).map(|directory| {
-        (Path::new(directory).join(STANDARD_KEYS.0), Path::new(directory).join(STANDARD_KEYS.1))
+        (
+            Path::new(directory).join(STANDARD_KEYS.0),
+            Path::new(directory).join(STANDARD_KEYS.1),
+        )
     });
     let named = hints
         .cert_file
@@ -72,10 +91,13 @@ fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, String> {
         .zip(hints.key_file.read(command_line))
         .map(|(cert, key)| (cert.into(), key.into()));
     if let Some((cert, key)) = named.or(in_directory) {
-        let in_secret =
-            |path| mounted_file(&target.pod, target.container, path).filter(|file| file.kind == "Secret");
+        let in_secret = |path| {
+            mounted_file(&target.pod, target.container, path).filter(|file| file.kind == "Secret")
+        };
         return match in_secret(&cert).zip(in_secret(&key)) {
-            Some((cert, key)) if cert.name == key.name => Ok(Some(mounted(cert.name, (&cert.key, &key.key)))),
+            Some((cert, key)) if cert.name == key.name => {
+                Ok(Some(mounted(cert.name, (&cert.key, &key.key))))
+            }
             _ => Err(format!(
                 "its certificate {} is not from one mounted Secret. Name one that the caBundle trusts with --tls-secret",
                 cert.display()
@@ -86,15 +108,19 @@ fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, String> {
         .into_iter()
         .find_map(|(hint, is_ca)| Some((hint.read(command_line)?, is_ca)));
     match (followed, &hints.unavailable) {
-        (Some((secret, is_ca)), _) if !secret.contains("$(") => {
-            Ok(Some(Certificate::Followed { secret: secret.into(), is_ca }))
-        }
+        (Some((secret, is_ca)), _) if !secret.contains("$(") => Ok(Some(Certificate::Followed {
+            secret: secret.into(),
+            is_ca,
+        })),
         (_, Some(why)) => Err(format!("{why}, and name it with --tls-secret")),
         _ => Ok(None),
     }
 }
 
-fn only_mounted_secret(target: &Target<'_>, keys: Option<(&str, &str)>) -> Result<Certificate, String> {
+fn only_mounted_secret(
+    target: &Target<'_>,
+    keys: Option<(&str, &str)>,
+) -> Result<Certificate, String> {
     let mounts = mounted_secrets(&target.pod, target.container);
     let names: BTreeSet<_> = mounts.iter().map(|(name, _)| *name).collect();
     let (secret, directory) = match mounts.first() {
@@ -117,10 +143,16 @@ fn only_mounted_secret(target: &Target<'_>, keys: Option<(&str, &str)>) -> Resul
         .collect();
     let is_elsewhere = |flag: &&Flag<'_>| {
         names_own_certificate(flag)
-            && !mounts.iter().any(|(_, directory)| Path::new(&flag.value).starts_with(directory))
+            && !mounts
+                .iter()
+                .any(|(_, directory)| Path::new(&flag.value).starts_with(directory))
     };
-    if let Some(Flag { value, .. }) =
-        target.command_line.flags.iter().find(is_elsewhere).filter(|_| used.is_empty())
+    if let Some(Flag { value, .. }) = target
+        .command_line
+        .flags
+        .iter()
+        .find(is_elsewhere)
+        .filter(|_| used.is_empty())
     {
         return Err(format!(
             "its certificate {value} is not from Secret {secret}. Name one that the caBundle trusts with --tls-secret"

@@ -10,9 +10,12 @@ pub fn at<'a>(mut value: &'a mut Value, path: &[&str]) -> Result<&'a mut Value, 
         if value.is_null() {
             *value = Map::new().into();
         }
-        let map = value
-            .as_object_mut()
-            .ok_or_else(|| format!("`{}` leads through something that is not a map", path.join(".")))?;
+        let map = value.as_object_mut().ok_or_else(|| {
+            format!(
+                "`{}` leads through something that is not a map",
+                path.join(".")
+            )
+        })?;
         value = map.entry(*key).or_insert(Value::Null);
     }
     Ok(value)
@@ -32,12 +35,15 @@ pub fn pod_spec(workload: &mut Value) -> Result<&mut Value, String> {
 }
 
 pub fn container(workload: &mut Value, index: usize) -> Result<&mut Value, String> {
-    at(pod_spec(workload)?, &["containers"])?.get_mut(index).ok_or("its container is gone".into())
+    at(pod_spec(workload)?, &["containers"])?
+        .get_mut(index)
+        .ok_or("its container is gone".into())
 }
 
 /// A JSON merge patch, in which null removes a key. Lists of named things are merged by name.
 pub fn merge(base: &mut Value, patch: &Value) {
-    let is_named = |items: &[Value]| !items.is_empty() && items.iter().all(|item| item["name"].is_string());
+    let is_named =
+        |items: &[Value]| !items.is_empty() && items.iter().all(|item| item["name"].is_string());
     match (base, patch) {
         (Value::Object(base), Value::Object(patch)) => {
             for (key, value) in patch {

@@ -50,14 +50,24 @@ impl Entrance {
         let port = match way {
             Way::Takeover(_) => target.port,
             Way::Fixed(CloseBypass::Redirect) => next_free()?,
-            Way::Fixed(_) if used.contains(&GKE_PORT) || target.pod.is_on_host_network() => next_free()?,
+            Way::Fixed(_) if used.contains(&GKE_PORT) || target.pod.is_on_host_network() => {
+                next_free()?
+            }
             Way::Fixed(_) => GKE_PORT,
         };
-        Ok(Self { way, port, admin_port })
+        Ok(Self {
+            way,
+            port,
+            admin_port,
+        })
     }
 
     pub fn listen(&self) -> String {
-        let host = if matches!(self.way, Way::Takeover(_)) { "pod" } else { "" };
+        let host = if matches!(self.way, Way::Takeover(_)) {
+            "pod"
+        } else {
+            ""
+        };
         format!("{host}:{}", self.port)
     }
 
@@ -71,7 +81,10 @@ impl Entrance {
 
     /// Whether the kubelet's probes of the webhook's port arrive at the sidecar.
     pub fn takes_probes(&self) -> bool {
-        matches!(self.way, Way::Takeover(_) | Way::Fixed(CloseBypass::Redirect))
+        matches!(
+            self.way,
+            Way::Takeover(_) | Way::Fixed(CloseBypass::Redirect)
+        )
     }
 
     pub fn apply(
@@ -89,7 +102,8 @@ impl Entrance {
                 "--config-patch moves the sidecar off port {to}, where calls arrive. Remove `listen` from it"
             ));
         }
-        if matches!(config.admin_listen[..], [Listen::Address(first), ..] if first.ip().is_loopback()) {
+        if matches!(config.admin_listen[..], [Listen::Address(first), ..] if first.ip().is_loopback())
+        {
             return Err(
                 "the kubelet cannot probe an admin.listen on loopback. Remove it from --config-patch".into(),
             );
@@ -99,9 +113,14 @@ impl Entrance {
                 rebind.apply(container(&mut injection.workload, target.container_index)?)?;
                 notes.change(format_args!("the webhook moves to loopback with {rebind}, and the sidecar takes port {from} on the pod's addresses"));
                 if target.settings.close_bypass.is_some() {
-                    notes.change("--close-bypass is not needed here; --bind-arg none would make it apply");
+                    notes.change(
+                        "--close-bypass is not needed here; --bind-arg none would make it apply",
+                    );
                 }
-                rebind.risk(target).into_iter().for_each(|risk| notes.risk(risk));
+                rebind
+                    .risk(target)
+                    .into_iter()
+                    .for_each(|risk| notes.risk(risk));
                 allow_low_port(target, &mut injection.workload, notes)?;
             }
             Way::Fixed(CloseBypass::Redirect) => {
@@ -128,9 +147,14 @@ impl Entrance {
                 notes.risk(format_args!("any pod can still call the webhook on port {from} and forge the identity headers, so this protects nothing"));
                 let policies = policies_for(objects, &target.pod, "Ingress");
                 if let [first, ..] = policies[..]
-                    && !policies.iter().any(|policy| admits_port(policy, &target.pod, to))
+                    && !policies
+                        .iter()
+                        .any(|policy| admits_port(policy, &target.pod, to))
                 {
-                    notes.risk(format_args!("{} does not admit the sidecar's port {to}", first.title()));
+                    notes.risk(format_args!(
+                        "{} does not admit the sidecar's port {to}",
+                        first.title()
+                    ));
                 }
             }
         }
@@ -146,7 +170,8 @@ impl Entrance {
     ) -> Result<(), String> {
         // A port's name keeps out the pods that lack it, and a number does not.
         for (service, entry) in target.service_ports() {
-            let is_kept_out = |pod: &&Pod<'_>| pod.is_behind(service) && pod.target_of(entry).is_none();
+            let is_kept_out =
+                |pod: &&Pod<'_>| pod.is_behind(service) && pod.target_of(entry).is_none();
             if let Some(other) = Pod::templates(objects).iter().find(is_kept_out) {
                 return Err(format!(
                     "{} also selects {}, which would get calls once it leads to the sidecar's port. Narrow its selector, or use --close-bypass redirect",
@@ -157,11 +182,17 @@ impl Entrance {
         }
         for service in &mut injection.services {
             let title = service.title();
-            let entries =
-                at(service, &["spec"])?.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+            let entries = at(service, &["spec"])?
+                .get_mut("ports")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
             for entry in entries.filter(|entry| target.pod.target_of(entry) == Some(target.port)) {
                 *at(entry, &["targetPort"])? = self.port.into();
-                notes.change(format_args!("{title} now leads to the sidecar's port {}", self.port));
+                notes.change(format_args!(
+                    "{title} now leads to the sidecar's port {}",
+                    self.port
+                ));
                 notes.risk(format_args!("pods without the sidecar stop answering {title} at once; on a live cluster, roll the pods first and apply the Service and any policy after"));
             }
         }
@@ -175,7 +206,10 @@ impl Entrance {
         config: &Config,
     ) -> Result<(Value, Vec<u16>), String> {
         let existing = policies_for(objects, &target.pod, "Ingress");
-        if let Some(open) = existing.iter().find(|policy| admits_port(policy, &target.pod, target.port)) {
+        if let Some(open) = existing
+            .iter()
+            .find(|policy| admits_port(policy, &target.pod, target.port))
+        {
             return Err(format!(
                 "{} admits port {}, and policies only add up. Remove that port from it, or use --close-bypass redirect",
                 open.title(),
@@ -197,22 +231,47 @@ impl Entrance {
             .chain(served)
             .filter(|_| existing.is_empty())
             .filter_map(|(port, entry)| Some((entry["protocol"].as_str().unwrap_or("TCP"), port?)));
-        let own = config.listen.iter().chain(&config.admin_listen).map(|listen| ("TCP", listen.port()));
-        let open: BTreeSet<_> = kept.filter(|&kept| kept != ("TCP", target.port)).chain(own).collect();
-        let ports: Vec<_> =
-            open.iter().map(|(protocol, port)| json!({"protocol": protocol, "port": port})).collect();
+        let own = config
+            .listen
+            .iter()
+            .chain(&config.admin_listen)
+            .map(|listen| ("TCP", listen.port()));
+        let open: BTreeSet<_> = kept
+            .filter(|&kept| kept != ("TCP", target.port))
+            .chain(own)
+            .collect();
+        let ports: Vec<_> = open
+            .iter()
+            .map(|(protocol, port)| json!({"protocol": protocol, "port": port}))
+            .collect();
         let selector = target.pod.owner["spec"]
             .get("selector")
             .cloned()
             .unwrap_or(json!({"matchLabels": target.pod.labels}));
-        let spec =
-            json!({"podSelector": selector, "policyTypes": ["Ingress"], "ingress": [{"ports": ports}]});
-        let tcp = open.iter().filter(|(protocol, _)| *protocol == "TCP").map(|(_, port)| *port).collect();
-        Ok((generated("networking.k8s.io/v1", "NetworkPolicy", target.pod.owner, "spec", spec), tcp))
+        let spec = json!({"podSelector": selector, "policyTypes": ["Ingress"], "ingress": [{"ports": ports}]});
+        let tcp = open
+            .iter()
+            .filter(|(protocol, _)| *protocol == "TCP")
+            .map(|(_, port)| *port)
+            .collect();
+        Ok((
+            generated(
+                "networking.k8s.io/v1",
+                "NetworkPolicy",
+                target.pod.owner,
+                "spec",
+                spec,
+            ),
+            tcp,
+        ))
     }
 }
 
-fn permitted(choice: CloseBypass, target: &Target<'_>, objects: &[&Value]) -> Result<CloseBypass, String> {
+fn permitted(
+    choice: CloseBypass,
+    target: &Target<'_>,
+    objects: &[&Value],
+) -> Result<CloseBypass, String> {
     if choice != CloseBypass::None && target.pod.is_on_host_network() {
         return Err(
             "it is on hostNetwork, where packet rules would be the node's and no NetworkPolicy applies. \
@@ -220,23 +279,44 @@ fn permitted(choice: CloseBypass, target: &Target<'_>, objects: &[&Value]) -> Re
                 .into(),
         );
     }
-    let namespace = target.namespace.as_ref().and_then(|name| find(objects, "Namespace", None, name));
-    match namespace
-        .map(|namespace| namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].text())
-    {
-        Some(level @ ("baseline" | "restricted")) if choice == CloseBypass::Redirect => Err(format!(
-            "its Namespace enforces the {level} Pod Security level, which forbids the NET_ADMIN that redirect needs. Use --close-bypass network-policy"
-        )),
+    let namespace = target
+        .namespace
+        .as_ref()
+        .and_then(|name| find(objects, "Namespace", None, name));
+    match namespace.map(|namespace| {
+        namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].text()
+    }) {
+        Some(level @ ("baseline" | "restricted")) if choice == CloseBypass::Redirect => {
+            Err(format!(
+                "its Namespace enforces the {level} Pod Security level, which forbids the NET_ADMIN that redirect needs. Use --close-bypass network-policy"
+            ))
+        }
         _ => Ok(choice),
     }
 }
 
 /// Any number on a command line may be a port.
 fn used_ports(target: &Target<'_>) -> BTreeSet<u16> {
-    let mut used: BTreeSet<_> = target.profile.reserved_ports.iter().copied().chain([target.port]).collect();
+    let mut used: BTreeSet<_> = target
+        .profile
+        .reserved_ports
+        .iter()
+        .copied()
+        .chain([target.port])
+        .collect();
     for container in target.pod.containers() {
-        used.extend(container["ports"].items().iter().filter_map(|entry| entry["containerPort"].port()));
-        used.extend(CommandLine::of(container).flags.iter().filter_map(|flag| flag.port()));
+        used.extend(
+            container["ports"]
+                .items()
+                .iter()
+                .filter_map(|entry| entry["containerPort"].port()),
+        );
+        used.extend(
+            CommandLine::of(container)
+                .flags
+                .iter()
+                .filter_map(|flag| flag.port()),
+        );
     }
     used.extend(target.pod.probes().iter().map(|probe| probe.port));
     used.extend(
@@ -250,10 +330,17 @@ fn used_ports(target: &Target<'_>) -> BTreeSet<u16> {
 }
 
 /// The sidecar has no privilege to bind below 1024. This sysctl is one that even `restricted` allows.
-fn allow_low_port(target: &Target<'_>, workload: &mut Value, notes: &mut Notes) -> Result<(), String> {
+fn allow_low_port(
+    target: &Target<'_>,
+    workload: &mut Value,
+    notes: &mut Notes,
+) -> Result<(), String> {
     const SYSCTL: &str = "net.ipv4.ip_unprivileged_port_start";
     if target.port >= 1024
-        || target.pod.spec["securityContext"]["sysctls"].items().iter().any(|sysctl| sysctl["name"] == SYSCTL)
+        || target.pod.spec["securityContext"]["sysctls"]
+            .items()
+            .iter()
+            .any(|sysctl| sysctl["name"] == SYSCTL)
     {
         return Ok(());
     }

@@ -17,13 +17,20 @@ pub struct Component {
 impl Component {
     pub(super) fn new(restored: &Restored<'_>, injections: &[Injection]) -> Self {
         let mut patches = Vec::new();
-        for changed in
-            injections.iter().flat_map(|injection| injection.services.iter().chain([&injection.workload]))
+        for changed in injections
+            .iter()
+            .flat_map(|injection| injection.services.iter().chain([&injection.workload]))
         {
             let mut operations = Vec::new();
-            compare(restored.original(changed).map(|(_, original)| original), changed, "", &mut operations);
+            compare(
+                restored.original(changed).map(|(_, original)| original),
+                changed,
+                "",
+                &mut operations,
+            );
             // A target's name is a regular expression.
-            let mut target = json!({"kind": changed.kind(), "name": changed.name().replace('.', r"\.")});
+            let mut target =
+                json!({"kind": changed.kind(), "name": changed.name().replace('.', r"\.")});
             merge(&mut target, &json!({"namespace": changed.namespace()}));
             let patch = json!({"target": target, "patch": to_yaml(&operations.clone().into())});
             if !operations.is_empty() && !patches.contains(&patch) {
@@ -37,7 +44,10 @@ impl Component {
             .map(|object| format!("---\n{}", to_yaml(object)));
         Self {
             files: [
-                ("kustomization.yaml", COMPONENT_MARK.to_owned() + &to_yaml(&kustomization)),
+                (
+                    "kustomization.yaml",
+                    COMPONENT_MARK.to_owned() + &to_yaml(&kustomization),
+                ),
                 (RESOURCES, resources.collect()),
             ],
         }

@@ -66,18 +66,32 @@ impl Notes {
 pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, String> {
     let stream = Stream::parse(input)?;
     let restored = Restored::new(&stream.objects())?;
-    let Output { result: injections, mut notes } = plan(&restored, options)?;
+    let Output {
+        result: injections,
+        mut notes,
+    } = plan(&restored, options)?;
     let mut changes = Changes::new();
-    for Injection { workload, services, generated, settings } in injections {
+    for Injection {
+        workload,
+        services,
+        generated,
+        settings,
+    } in injections
+    {
         for service in services {
             restored.replace(service, None, &mut changes)?;
         }
         // Generated objects keep their place, or else go before the workload that needs them.
         for (position, earlier) in restored.generated_for(&workload) {
             changes.insert(position, Vec::new());
-            if !generated.iter().any(|object| object.kind() == earlier.kind()) {
-                notes
-                    .push(format!("risk: {}: left out, and must be deleted from a cluster", earlier.title()));
+            if !generated
+                .iter()
+                .any(|object| object.kind() == earlier.kind())
+            {
+                notes.push(format!(
+                    "risk: {}: left out, and must be deleted from a cluster",
+                    earlier.title()
+                ));
             }
         }
         let position = restored.replace(workload, Some(settings), &mut changes)?;
@@ -88,7 +102,10 @@ pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, String>
                 .insert(0, object);
         }
     }
-    Ok(Output { result: stream.render(&changes), notes })
+    Ok(Output {
+        result: stream.render(&changes),
+        notes,
+    })
 }
 
 pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Component>, String> {
@@ -97,33 +114,55 @@ pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Com
     if restored.is_injected() {
         return Err("the input has the sidecar already, and patches need the manifests without it. Run `uninject` first".into());
     }
-    let Output { result: injections, notes } = plan(&restored, options)?;
-    Ok(Output { result: Component::new(&restored, &injections), notes })
+    let Output {
+        result: injections,
+        notes,
+    } = plan(&restored, options)?;
+    Ok(Output {
+        result: Component::new(&restored, &injections),
+        notes,
+    })
 }
 
 pub fn uninject(input: &[u8]) -> Result<Output<String>, String> {
     let stream = Stream::parse(input)?;
     let (changes, notes) = Restored::new(&stream.objects())?.into_changes();
-    Ok(Output { result: stream.render(&changes), notes })
+    Ok(Output {
+        result: stream.render(&changes),
+        notes,
+    })
 }
 
 fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injection>>, String> {
     let objects = restored.objects();
-    let earlier =
-        |workload: &Value| restored.record(workload).and_then(|record: &Record| record.settings.as_ref());
-    let mut output = Output { result: Vec::new(), notes: Vec::new() };
+    let earlier = |workload: &Value| {
+        restored
+            .record(workload)
+            .and_then(|record: &Record| record.settings.as_ref())
+    };
+    let mut output = Output {
+        result: Vec::new(),
+        notes: Vec::new(),
+    };
     let targets = target::discover(&objects, options, earlier, &mut output.notes)?;
     risks::refuse_ambiguous(&targets, options)?;
     output
         .notes
-        .extend(risks::left_open(&targets, &objects, |workload| restored.record(workload).is_some())?);
+        .extend(risks::left_open(&targets, &objects, |workload| {
+            restored.record(workload).is_some()
+        })?);
     for target in targets {
-        let mut notes = Notes { subject: target.pod.owner.title(), lines: Vec::new() };
+        let mut notes = Notes {
+            subject: target.pod.owner.title(),
+            lines: Vec::new(),
+        };
         if target.settings != options.settings {
             notes.change("keeps the flags of the earlier injection that are not given again; `uninject` first to drop them");
         }
         let injection = inject_one(&target, &objects, options, &mut notes);
-        output.result.push(injection.map_err(|problem| format!("{}: {problem}", notes.subject))?);
+        output
+            .result
+            .push(injection.map_err(|problem| format!("{}: {problem}", notes.subject))?);
         output.notes.append(&mut notes.lines);
     }
     Ok(output)
@@ -145,8 +184,22 @@ fn inject_one(
     let entrance = Entrance::choose(target, objects)?;
     let certificate = certificate::find(target, objects)?;
     let (file, config) = configuration::generate(target, &entrance, &certificate, options.mode)?;
-    entrance.apply(target, objects, &config, &options.image, &mut injection, notes)?;
-    sidecar::add(target, &certificate, (&file, &config), &options.image, &mut injection, notes)?;
+    entrance.apply(
+        target,
+        objects,
+        &config,
+        &options.image,
+        &mut injection,
+        notes,
+    )?;
+    sidecar::add(
+        target,
+        &certificate,
+        (&file, &config),
+        &options.image,
+        &mut injection,
+        notes,
+    )?;
     risks::report(target, objects, &config, notes);
     Ok(injection)
 }

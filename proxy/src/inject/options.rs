@@ -41,21 +41,28 @@ pub struct Settings {
 impl Settings {
     /// Only what is set.
     pub(super) fn to_value(&self) -> Value {
-        let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else { return Value::Null };
+        let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else {
+            return Value::Null;
+        };
         fields.retain(|_, value| {
-            !value.is_null() && *value != false && value.as_array().is_none_or(|list| !list.is_empty())
+            !value.is_null()
+                && *value != false
+                && value.as_array().is_none_or(|list| !list.is_empty())
         });
         fields.into()
     }
 
     /// These, and `earlier` where these say nothing.
     pub(super) fn over(&self, earlier: Option<&Self>) -> Self {
-        let Some(mut earlier) = earlier.cloned() else { return self.clone() };
+        let Some(mut earlier) = earlier.cloned() else {
+            return self.clone();
+        };
         if self.tls_secret.is_some() || self.ca_secret.is_some() {
             (earlier.tls_secret, earlier.ca_secret) = (None, None);
         }
-        let fields =
-            [earlier.to_value(), self.to_value()].into_iter().filter_map(|value| value.as_object().cloned());
+        let fields = [earlier.to_value(), self.to_value()]
+            .into_iter()
+            .filter_map(|value| value.as_object().cloned());
         serde_json::from_value(fields.flatten().collect()).unwrap_or_else(|_| self.clone())
     }
 }
@@ -82,9 +89,10 @@ impl FromStr for Mount {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split_once(['=', ':']) {
-            Some((name, path)) if !name.is_empty() && path.starts_with('/') => {
-                Ok(Self { name: name.into(), path: path.into() })
-            }
+            Some((name, path)) if !name.is_empty() && path.starts_with('/') => Ok(Self {
+                name: name.into(),
+                path: path.into(),
+            }),
             _ => Err("write NAME=/DIRECTORY"),
         }
     }

@@ -86,7 +86,10 @@ pub(super) struct Setting {
 
 impl Setting {
     pub fn read<'a>(&'a self, command_line: &'a CommandLine<'_>) -> Option<&'a str> {
-        self.flag.as_ref().and_then(|flag| command_line.value(flag)).or(self.default.as_deref())
+        self.flag
+            .as_ref()
+            .and_then(|flag| command_line.value(flag))
+            .or(self.default.as_deref())
     }
 }
 
@@ -95,21 +98,30 @@ impl Profile {
         let profile: Self = serde_saphyr::from_str(&decode_text(bytes)?)
             .map_err(|error| error.to_string().trim_start_matches("error: ").to_owned())?;
         if profile.api_version != API_VERSION || profile.name.is_empty() {
-            return Err(format!("a profile starts with `apiVersion: {API_VERSION}` and a `name`"));
+            return Err(format!(
+                "a profile starts with `apiVersion: {API_VERSION}` and a `name`"
+            ));
         }
         if profile.signs.is_empty() || profile.signs.contains(&Sign::default()) {
-            return Err("`match` says which container it is for. Write `match: [{image: NAME}]`".into());
+            return Err(
+                "`match` says which container it is for. Write `match: [{image: NAME}]`".into(),
+            );
         }
         Ok(profile)
     }
 
     pub fn built_in() -> Result<Vec<Self>, String> {
-        BUILT_IN.iter().map(|text| Self::parse(text.as_bytes())).collect()
+        BUILT_IN
+            .iter()
+            .map(|text| Self::parse(text.as_bytes()))
+            .collect()
     }
 
     pub fn matches(&self, container: &Value) -> bool {
-        let (repository, command_line) =
-            (format!("/{}", split_image(container["image"].text()).0), CommandLine::of(container));
+        let (repository, command_line) = (
+            format!("/{}", split_image(container["image"].text()).0),
+            CommandLine::of(container),
+        );
         let is_mounted = |path: &String| {
             container["volumeMounts"]
                 .items()
@@ -117,15 +129,22 @@ impl Profile {
                 .any(|mount| mount["mountPath"].text().trim_end_matches('/') == path)
         };
         self.signs.iter().any(|sign| {
-            sign.image.as_ref().is_none_or(|image| repository.ends_with(&format!("/{image}")))
-                && sign.flags.iter().all(|flag| command_line.all(flag).next().is_some())
+            sign.image
+                .as_ref()
+                .is_none_or(|image| repository.ends_with(&format!("/{image}")))
+                && sign
+                    .flags
+                    .iter()
+                    .all(|flag| command_line.all(flag).next().is_some())
                 && sign.mount_path.as_ref().is_none_or(is_mounted)
         })
     }
 
     /// Whether one of `profiles` knows this pod as a webhook that registers itself.
     pub fn any_registers(profiles: &[Self], pod: &Pod<'_>) -> bool {
-        let mut registering = profiles.iter().filter(|profile| profile.registers_itself.is_some());
+        let mut registering = profiles
+            .iter()
+            .filter(|profile| profile.registers_itself.is_some());
         registering.any(|profile| pod.containers().any(|container| profile.matches(container)))
     }
 }

@@ -9,10 +9,13 @@ pub const REDIRECT_CONTAINER: &str = "webhook-auth-proxy-redirect";
 pub fn image(target: &Target<'_>, image: &str) -> Result<String, String> {
     match (&target.settings.redirect_image, split_image(image)) {
         (Some(given), _) => Ok(given.clone()),
-        (None, _) if image.contains('@') => {
-            Err("the redirect image cannot be derived from a digest. Name it with --redirect-image".into())
+        (None, _) if image.contains('@') => Err(
+            "the redirect image cannot be derived from a digest. Name it with --redirect-image"
+                .into(),
+        ),
+        (None, (repository, tag)) => {
+            Ok(format!("{repository}:{}-redirect", tag.unwrap_or("latest")))
         }
-        (None, (repository, tag)) => Ok(format!("{repository}:{}-redirect", tag.unwrap_or("latest"))),
     }
 }
 

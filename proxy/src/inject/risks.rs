@@ -14,13 +14,18 @@ pub fn refuse_ambiguous(targets: &[Target<'_>], options: &Options) -> Result<(),
         ("--ca-secret", &settings.ca_secret),
         ("--bind-arg", &settings.bind_arg),
     ];
-    let for_one_product = given.iter().find(|(_, value)| value.is_some() && options.workloads.is_empty());
+    let for_one_product = given
+        .iter()
+        .find(|(_, value)| value.is_some() && options.workloads.is_empty());
     let product = |target: &Target<'_>| split_image(target.container["image"].text()).0.to_owned();
     for (index, one) in targets.iter().enumerate() {
         for other in &targets[..index] {
             let both = format!("{} and {}", other.pod.owner.title(), one.pod.owner.title());
-            if (one.pod.owner.name(), &one.namespace) == (other.pod.owner.name(), &other.namespace) {
-                return Err(format!("{both} would share a ConfigMap. Rename one of them"));
+            if (one.pod.owner.name(), &one.namespace) == (other.pod.owner.name(), &other.namespace)
+            {
+                return Err(format!(
+                    "{both} would share a ConfigMap. Rename one of them"
+                ));
             }
             if let Some((flag, _)) = for_one_product.filter(|_| product(one) != product(other)) {
                 return Err(format!(
@@ -44,14 +49,23 @@ pub fn left_open(
     };
     let line = |pod: &Pod<'_>| {
         let mut ports = targets.iter().flat_map(Target::service_ports);
-        let why =
-            match ports.find(|(service, entry)| pod.is_behind(service) && pod.target_of(entry).is_some()) {
-                Some((service, _)) => format!("{} sends it calls too", service.title()),
-                None => Profile::any_registers(&profiles, pod).then(|| "it registers webhooks".to_owned())?,
-            };
-        Some(format!("risk: {}: left as it is, though {why}", pod.owner.title()))
+        let why = match ports
+            .find(|(service, entry)| pod.is_behind(service) && pod.target_of(entry).is_some())
+        {
+            Some((service, _)) => format!("{} sends it calls too", service.title()),
+            None => Profile::any_registers(&profiles, pod)
+                .then(|| "it registers webhooks".to_owned())?,
+        };
+        Some(format!(
+            "risk: {}: left as it is, though {why}",
+            pod.owner.title()
+        ))
     };
-    Ok(Pod::templates(objects).iter().filter(is_left).filter_map(line).collect())
+    Ok(Pod::templates(objects)
+        .iter()
+        .filter(is_left)
+        .filter_map(line)
+        .collect())
 }
 
 pub fn refuse_unsupported(target: &Target<'_>, objects: &[&Value]) -> Result<(), String> {
@@ -59,8 +73,10 @@ pub fn refuse_unsupported(target: &Target<'_>, objects: &[&Value]) -> Result<(),
         return Err("it has no metadata.name, from which its ConfigMap takes its own".into());
     }
     if target.settings.container.is_none()
-        && let Some(early) =
-            target.pod.spec["initContainers"].items().iter().find(|one| declares(one, target.port))
+        && let Some(early) = target.pod.spec["initContainers"]
+            .items()
+            .iter()
+            .find(|one| declares(one, target.port))
     {
         return Err(format!(
             "its init container {} has the webhook's port, and only an ordinary one can be fronted. If the webhook is another, name it with --container",
@@ -82,17 +98,28 @@ pub fn refuse_unsupported(target: &Target<'_>, objects: &[&Value]) -> Result<(),
             api.title()
         ));
     }
-    if target.pod.containers().any(|container| container["name"] == CONTAINER) {
+    if target
+        .pod
+        .containers()
+        .any(|container| container["name"] == CONTAINER)
+    {
         return Err(format!(
             "it has a container named {CONTAINER} that `inject` did not add. Remove it, or leave this workload out with --workload"
         ));
     }
     let is_ignored = |flag: &Flag<'_>| {
-        target.settings.ignored_flags.iter().any(|name| name.trim_start_matches('-') == flag.name)
+        target
+            .settings
+            .ignored_flags
+            .iter()
+            .any(|name| name.trim_start_matches('-') == flag.name)
     };
     // A shell's script cannot be edited, but its words can be read.
-    let words = ["command", "args"].into_iter().flat_map(|list| target.container[list].items());
-    let script = json!({"args": words.flat_map(|word| word.text().split_whitespace()).collect::<Vec<_>>()});
+    let words = ["command", "args"]
+        .into_iter()
+        .flat_map(|list| target.container[list].items());
+    let script =
+        json!({"args": words.flat_map(|word| word.text().split_whitespace()).collect::<Vec<_>>()});
     let in_script = CommandLine::of(&script);
     let mut flags = target.command_line.flags.iter().chain(&in_script.flags);
     match flags.find(|flag| demands_client_certificates(flag) && !is_ignored(flag)) {
@@ -106,8 +133,15 @@ pub fn refuse_unsupported(target: &Target<'_>, objects: &[&Value]) -> Result<(),
 
 fn demands_client_certificates(flag: &Flag<'_>) -> bool {
     let words = format!(" {} ", flag.words());
-    let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(&format!(" {phrase} ")));
-    let is_on = !matches!(flag.value.to_lowercase().as_str(), "" | "false" | "none" | "off" | "0");
+    let has_any = |phrases: &[&str]| {
+        phrases
+            .iter()
+            .any(|phrase| words.contains(&format!(" {phrase} ")))
+    };
+    let is_on = !matches!(
+        flag.value.to_lowercase().as_str(),
+        "" | "false" | "none" | "off" | "0"
+    );
     let is_about_clients = has_any(&[
         "client ca",
         "client cn",
@@ -127,48 +161,65 @@ pub fn report(target: &Target<'_>, objects: &[&Value], config: &Config, notes: &
     }
     let is_expected = |route: &Route| {
         let key = if route.is_prefix { "prefix" } else { "path" };
-        target.hooks.iter().any(|hook| config.route_for_review(&hook.path) == Some(route))
-            || target.profile.routes.iter().any(|own| own[key] == route.path)
+        target
+            .hooks
+            .iter()
+            .any(|hook| config.route_for_review(&hook.path) == Some(route))
+            || target
+                .profile
+                .routes
+                .iter()
+                .any(|own| own[key] == route.path)
     };
-    for route in
-        config.routes.iter().filter(|route| route.kind == RouteType::Admission && !is_expected(route))
+    for route in config
+        .routes
+        .iter()
+        .filter(|route| route.kind == RouteType::Admission && !is_expected(route))
     {
         notes.risk(format_args!(
             "no hook in the input calls the patch's route {route}, so its settings apply to none of them"
         ));
     }
-    for hook in target
-        .hooks
-        .iter()
-        .filter(|hook| hook.binding.is_some() && hook.spec["rules"].items().is_empty() && hook.path == "/")
-    {
+    for hook in target.hooks.iter().filter(|hook| {
+        hook.binding.is_some() && hook.spec["rules"].items().is_empty() && hook.path == "/"
+    }) {
         notes.risk(format_args!(
             "{} has no rules and no path; if a controller fills them in, add its route with --config-patch",
             hook.title()
         ));
     }
     for hook in target.hooks.iter().filter(|hook| hook.fails_open()) {
-        let effect = match config.route_for_review(&hook.path).map(|route| route.on_refusal) {
+        let effect = match config
+            .route_for_review(&hook.path)
+            .map(|route| route.on_refusal)
+        {
             Some(OnRefusal::Deny) => "a call that times out admits the write",
-            _ => "a refused call admits the write unreviewed; `onRefusal: deny` in --config-patch blocks it",
+            _ => {
+                "a refused call admits the write unreviewed; `onRefusal: deny` in --config-patch blocks it"
+            }
         };
-        notes.risk(format_args!("{} fails open (failurePolicy: Ignore), so {effect}", hook.title()));
+        notes.risk(format_args!(
+            "{} fails open (failurePolicy: Ignore), so {effect}",
+            hook.title()
+        ));
     }
     if target.pod.is_on_host_network() {
         notes.risk("on hostNetwork every such process on the node shares loopback, and so can reach the webhook; the sidecar's ports may also be taken there");
     }
-    for probe in target
-        .pod
-        .probes()
-        .iter()
-        .filter(|probe| probe.port == target.port && (probe.path.is_none() || probe.has_headers))
+    for probe in
+        target.pod.probes().iter().filter(|probe| {
+            probe.port == target.port && (probe.path.is_none() || probe.has_headers)
+        })
     {
         let effect = if probe.has_headers {
             "loses any headers that are not in forwardHeaders"
         } else {
             "may now test only the sidecar"
         };
-        notes.risk(format_args!("a probe of container {} on port {} {effect}", probe.container, probe.port));
+        notes.risk(format_args!(
+            "a probe of container {} on port {} {effect}",
+            probe.container, probe.port
+        ));
     }
     for policy in policies_for(objects, &target.pod, "Egress") {
         notes.risk(format_args!(

@@ -27,7 +27,13 @@ const SLEEP_MARGIN_SECONDS: u64 = 2;
 const DEFAULT_GRACE_SECONDS: u64 = 30;
 
 /// An object that exists only for this workload's sidecar.
-pub fn generated(api_version: &str, kind: &str, workload: &Value, field: &str, content: Value) -> Value {
+pub fn generated(
+    api_version: &str,
+    kind: &str,
+    workload: &Value,
+    field: &str,
+    content: Value,
+) -> Value {
     let mut metadata = json!({"name": generated_name(workload)});
     merge(
         &mut metadata,
@@ -48,7 +54,13 @@ pub fn add(
     injection: &mut Injection,
     notes: &mut Notes,
 ) -> Result<(), String> {
-    let config_map = generated("v1", "ConfigMap", target.pod.owner, "data", json!({"config.yaml": file}));
+    let config_map = generated(
+        "v1",
+        "ConfigMap",
+        target.pod.owner,
+        "data",
+        json!({"config.yaml": file}),
+    );
     let routes: Vec<_> = config.routes.iter().map(ToString::to_string).collect();
     notes.change(format_args!(
         "adds {} in {} mode, with routes for {}",
@@ -62,7 +74,11 @@ pub fn add(
     let spec = pod_spec(&mut injection.workload)?;
     for (suffix, path, source) in volumes(target, certificate, config) {
         let name = format!("{CONTAINER}-{suffix}");
-        push(&mut sidecar, &["volumeMounts"], json!({"name": name, "mountPath": path, "readOnly": true}))?;
+        push(
+            &mut sidecar,
+            &["volumeMounts"],
+            json!({"name": name, "mountPath": path, "readOnly": true}),
+        )?;
         let mut volume = json!({"name": name});
         merge(&mut volume, &source);
         push(spec, &["volumes"], volume)?;
@@ -72,7 +88,11 @@ pub fn add(
     }
     require_mounted(config, &sidecar)?;
 
-    let kind = if target.settings.plain_container { "container" } else { "native sidecar" };
+    let kind = if target.settings.plain_container {
+        "container"
+    } else {
+        "native sidecar"
+    };
     let known_as = if target.profile.name.is_empty() {
         String::new()
     } else {
@@ -90,15 +110,28 @@ pub fn add(
         }
     });
     if sidecar["readinessProbe"].is_null() {
-        notes.change("the sidecar has no readiness probe, because the pod also carries other traffic");
+        notes.change(
+            "the sidecar has no readiness probe, because the pod also carries other traffic",
+        );
     }
-    push(spec, &[if target.settings.plain_container { "containers" } else { "initContainers" }], sidecar)?;
+    push(
+        spec,
+        &[if target.settings.plain_container {
+            "containers"
+        } else {
+            "initContainers"
+        }],
+        sidecar,
+    )?;
     order_shutdown(target, config, &mut injection.workload, notes)
 }
 
 fn sidecar(target: &Target<'_>, config: &Config, image: &str) -> Result<Value, String> {
-    let admin_port =
-        config.admin_listen.first().map(|listen| listen.port()).ok_or("admin.listen is empty")?;
+    let admin_port = config
+        .admin_listen
+        .first()
+        .map(|listen| listen.port())
+        .ok_or("admin.listen is empty")?;
     let probe = |path: &str, period: u32, failures: u32| json!({"httpGet": {"path": path, "port": admin_port}, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures});
     let mut sidecar = json!({
         "name": CONTAINER,
@@ -132,13 +165,22 @@ fn sidecar(target: &Target<'_>, config: &Config, image: &str) -> Result<Value, S
 /// Whether an unready sidecar would take more than the webhook out of a Service.
 fn carries_traffic(target: &Target<'_>) -> bool {
     let is_for_monitoring = |service: &Value, entry: &Value| {
-        let names = format!("{} {} {}", service.name(), entry["name"], entry["targetPort"]);
-        ["metric", "monitor", "prometheus", "health", "pprof"].iter().any(|word| names.contains(word))
+        let names = format!(
+            "{} {} {}",
+            service.name(),
+            entry["name"],
+            entry["targetPort"]
+        );
+        ["metric", "monitor", "prometheus", "health", "pprof"]
+            .iter()
+            .any(|word| names.contains(word))
     };
-    let mut entries = target
-        .services
-        .iter()
-        .flat_map(|service| service["spec"]["ports"].items().iter().map(move |entry| (service, entry)));
+    let mut entries = target.services.iter().flat_map(|service| {
+        service["spec"]["ports"]
+            .items()
+            .iter()
+            .map(move |entry| (service, entry))
+    });
     target.profile.carries_traffic
         || entries.any(|(service, entry)| {
             target.pod.target_of(entry) != Some(target.port) && !is_for_monitoring(service, entry)
@@ -146,7 +188,11 @@ fn carries_traffic(target: &Target<'_>) -> bool {
 }
 
 /// Each is a name, a directory and a source. None is a `subPath`, which would never be updated.
-fn volumes(target: &Target<'_>, certificate: &Certificate, config: &Config) -> Vec<(String, String, Value)> {
+fn volumes(
+    target: &Target<'_>,
+    certificate: &Certificate,
+    config: &Config,
+) -> Vec<(String, String, Value)> {
     // Its own, because charts can turn off the automatic one.
     let identity = json!({"projected": {"sources": [
         {"serviceAccountToken": {"path": "token", "expirationSeconds": 3607}},
@@ -159,11 +205,21 @@ fn volumes(target: &Target<'_>, certificate: &Certificate, config: &Config) -> V
             CONFIG_DIRECTORY.into(),
             json!({"configMap": {"name": generated_name(target.pod.owner)}}),
         ),
-        ("token".into(), config.service_account_dir.display().to_string(), identity),
+        (
+            "token".into(),
+            config.service_account_dir.display().to_string(),
+            identity,
+        ),
     ];
-    if let Certificate::Mounted { secret, cert_key, key_key } = certificate {
+    if let Certificate::Mounted {
+        secret,
+        cert_key,
+        key_key,
+    } = certificate
+    {
         // Optional, since some webhooks make it themselves; and just two keys, since some keep the CA's key beside them.
-        let items = json!([{"key": cert_key, "path": "tls.crt"}, {"key": key_key, "path": "tls.key"}]);
+        let items =
+            json!([{"key": cert_key, "path": "tls.crt"}, {"key": key_key, "path": "tls.key"}]);
         volumes.push((
             "tls".into(),
             TLS_DIRECTORY.into(),
@@ -188,21 +244,30 @@ fn volumes(target: &Target<'_>, certificate: &Certificate, config: &Config) -> V
 }
 
 fn require_mounted(config: &Config, sidecar: &Value) -> Result<(), String> {
-    let directories: Vec<_> =
-        sidecar["volumeMounts"].items().iter().map(|mount| Path::new(mount["mountPath"].text())).collect();
+    let directories: Vec<_> = sidecar["volumeMounts"]
+        .items()
+        .iter()
+        .map(|mount| Path::new(mount["mountPath"].text()))
+        .collect();
     if let Some(twice) = directories
         .iter()
         .enumerate()
         .find_map(|(index, path)| directories[..index].contains(path).then_some(path))
     {
-        return Err(format!("two volumes would be mounted at {}. Choose another directory", twice.display()));
+        return Err(format!(
+            "two volumes would be mounted at {}. Choose another directory",
+            twice.display()
+        ));
     }
     let is_mounted = |file: &Path| {
-        directories
-            .iter()
-            .any(|directory| *directory != Path::new(CONFIG_DIRECTORY) && file.starts_with(directory))
+        directories.iter().any(|directory| {
+            *directory != Path::new(CONFIG_DIRECTORY) && file.starts_with(directory)
+        })
     };
-    match named_files(config).into_iter().find(|file| !is_mounted(file)) {
+    match named_files(config)
+        .into_iter()
+        .find(|file| !is_mounted(file))
+    {
         Some(file) => {
             let directory = file.parent().unwrap_or(file).display();
             Err(format!(
@@ -234,8 +299,10 @@ fn order_shutdown(
         .as_u64()
         .unwrap_or(DEFAULT_GRACE_SECONDS)
         .saturating_add(seconds);
-    *at(container(workload, target.container_index)?, &["lifecycle", "preStop"])? =
-        json!({"sleep": {"seconds": seconds}});
+    *at(
+        container(workload, target.container_index)?,
+        &["lifecycle", "preStop"],
+    )? = json!({"sleep": {"seconds": seconds}});
     *at(pod_spec(workload)?, &["terminationGracePeriodSeconds"])? = grace.into();
     notes.change(format_args!("the webhook sleeps {seconds} s before it stops, so that calls can finish, and the grace period grows to {grace} s"));
     Ok(())

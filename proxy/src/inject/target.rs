@@ -39,12 +39,22 @@ pub fn discover<'a, 's>(
     let built_in = Profile::built_in()?;
     let candidate = |pod: Pod<'a>| {
         let settings = options.settings.over(earlier(pod.owner));
-        Candidate { pod, profiles: [&settings.profiles[..], &built_in].concat(), settings, hooks: Vec::new() }
+        Candidate {
+            pod,
+            profiles: [&settings.profiles[..], &built_in].concat(),
+            settings,
+            hooks: Vec::new(),
+        }
     };
-    let mut candidates: Vec<_> = Pod::all(objects, &WORKLOAD_KINDS).into_iter().map(candidate).collect();
-    if let Some(unknown) =
-        options.workloads.iter().find(|name| !candidates.iter().any(|found| found.pod.owner.name() == *name))
-    {
+    let mut candidates: Vec<_> = Pod::all(objects, &WORKLOAD_KINDS)
+        .into_iter()
+        .map(candidate)
+        .collect();
+    if let Some(unknown) = options.workloads.iter().find(|name| {
+        !candidates
+            .iter()
+            .any(|found| found.pod.owner.name() == *name)
+    }) {
         return Err(format!(
             "--workload {unknown}: the input has no Deployment, StatefulSet or DaemonSet of that name"
         ));
@@ -56,7 +66,11 @@ pub fn discover<'a, 's>(
         .flat_map(|all| all.skip.clone())
         .collect();
     candidates.retain(|found| {
-        options.workloads.is_empty() || options.workloads.iter().any(|name| name == found.pod.owner.name())
+        options.workloads.is_empty()
+            || options
+                .workloads
+                .iter()
+                .any(|name| name == found.pod.owner.name())
     });
 
     for hook in Hook::all(objects) {
@@ -80,7 +94,11 @@ pub fn discover<'a, 's>(
     let mut targets = Vec::new();
     for candidate in candidates {
         let title = candidate.pod.owner.title();
-        targets.extend(candidate.into_target(objects).map_err(|problem| format!("{title}: {problem}"))?);
+        targets.extend(
+            candidate
+                .into_target(objects)
+                .map_err(|problem| format!("{title}: {problem}"))?,
+        );
     }
     if targets.is_empty() {
         let fix = "Include its webhook configuration and Service, also when injecting again. For one that registers itself, describe it with --profile FILE";
@@ -102,20 +120,27 @@ fn follow(
             .filter_map(|(index, found)| Some((index, found.port_for_origin(&hook.origin)?)));
         let reached: Vec<_> = by_profile.collect();
         return if reached.is_empty() {
-            Err(format!("its url {} names no Service, and no --profile claims it", hook.origin))
+            Err(format!(
+                "its url {} names no Service, and no --profile claims it",
+                hook.origin
+            ))
         } else {
             Ok(reached)
         };
     };
     let name = format!("Service {}/{}", reference.namespace, reference.name);
-    let service = reference.find(objects).ok_or_else(|| format!("its {name} is not in the input"))?;
-    let entry =
-        reference.port_of(service).ok_or_else(|| format!("its {name} has no port {}", reference.port))?;
+    let service = reference
+        .find(objects)
+        .ok_or_else(|| format!("its {name} is not in the input"))?;
+    let entry = reference
+        .port_of(service)
+        .ok_or_else(|| format!("its {name} has no port {}", reference.port))?;
     let selected = candidates.iter().enumerate().filter(|(_, found)| {
         found.pod.is_behind(service) && found.pod.owner.may_be_in(Some(&reference.namespace))
     });
-    let mut reached: Vec<_> =
-        selected.filter_map(|(index, found)| Some((index, found.pod.target_of(entry)?))).collect();
+    let mut reached: Vec<_> = selected
+        .filter_map(|(index, found)| Some((index, found.pod.target_of(entry)?)))
+        .collect();
     if reached.len() > 1 {
         // A loose selector also takes in workloads that do not listen on the port.
         reached.retain(|&(index, port)| candidates[index].pod.mentions_port(port));
@@ -126,7 +151,9 @@ fn follow(
         }
     }
     if reached.is_empty() {
-        Err(format!("its {name} leads to no Deployment, StatefulSet or DaemonSet being injected"))
+        Err(format!(
+            "its {name} leads to no Deployment, StatefulSet or DaemonSet being injected"
+        ))
     } else {
         Ok(reached)
     }
@@ -138,7 +165,9 @@ impl<'a> Candidate<'a> {
     }
 
     fn profile_of(&self, container: &Value) -> Option<&Profile> {
-        self.profiles.iter().find(|profile| profile.matches(container))
+        self.profiles
+            .iter()
+            .find(|profile| profile.matches(container))
     }
 
     /// The port of a webhook that registers itself, and the origins that it does so under.
@@ -146,7 +175,11 @@ impl<'a> Candidate<'a> {
         self.containers().iter().find_map(|container| {
             let registration = self.profile_of(container)?.registers_itself.as_ref()?;
             Some((
-                registration.port.read(&CommandLine::of(container))?.parse().ok()?,
+                registration
+                    .port
+                    .read(&CommandLine::of(container))?
+                    .parse()
+                    .ok()?,
                 &registration.origins[..],
             ))
         })
@@ -154,7 +187,10 @@ impl<'a> Candidate<'a> {
 
     fn port_for_origin(&self, origin: &str) -> Option<u16> {
         let (port, origins) = self.registration()?;
-        origins.iter().any(|own| own.trim_end_matches('/') == origin).then_some(port)
+        origins
+            .iter()
+            .any(|own| own.trim_end_matches('/') == origin)
+            .then_some(port)
     }
 
     fn into_target(self, objects: &[&'a Value]) -> Result<Option<Target<'a>>, String> {
@@ -164,7 +200,9 @@ impl<'a> Candidate<'a> {
             .map(|(_, port)| *port)
             .chain(self.registration().map(|(port, _)| port))
             .collect();
-        let Some(&port) = ports.first() else { return Ok(None) };
+        let Some(&port) = ports.first() else {
+            return Ok(None);
+        };
         if ports.len() > 1 {
             return Err(format!(
                 "it serves hooks on the ports {ports:?}, and a sidecar fronts one. Leave it out with --workload, or use a sidecar for each by hand"
@@ -172,8 +210,10 @@ impl<'a> Candidate<'a> {
         }
         let container_index = self.webhook_container(port)?;
         let container = &self.containers()[container_index];
-        let from_hooks =
-            self.hooks.iter().find_map(|(hook, _)| Some(hook.service.as_ref()?.namespace.clone()));
+        let from_hooks = self
+            .hooks
+            .iter()
+            .find_map(|(hook, _)| Some(hook.service.as_ref()?.namespace.clone()));
         Ok(Some(Target {
             pod: self.pod,
             container,
@@ -187,7 +227,11 @@ impl<'a> Candidate<'a> {
                 .map(str::to_owned)
                 .or(from_hooks)
                 .or(self.settings.namespace.clone()),
-            services: objects.iter().copied().filter(|object| self.pod.is_behind(object)).collect(),
+            services: objects
+                .iter()
+                .copied()
+                .filter(|object| self.pod.is_behind(object))
+                .collect(),
             profile: self.profile_of(container).cloned().unwrap_or_default(),
             hooks: self.hooks.into_iter().map(|(hook, _)| hook).collect(),
             settings: self.settings,
@@ -197,10 +241,15 @@ impl<'a> Candidate<'a> {
     /// The first clue that points at exactly one container decides.
     fn webhook_container(&self, port: u16) -> Result<usize, String> {
         let containers = self.containers();
-        let names =
-            containers.iter().map(|container| container["name"].text()).collect::<Vec<_>>().join(", ");
+        let names = containers
+            .iter()
+            .map(|container| container["name"].text())
+            .collect::<Vec<_>>()
+            .join(", ");
         if let Some(name) = &self.settings.container {
-            let position = containers.iter().position(|container| container["name"] == *name);
+            let position = containers
+                .iter()
+                .position(|container| container["name"] == *name);
             return position.ok_or(format!("--container {name}: its containers are {names}"));
         }
         let clues: [&dyn Fn(&Value) -> bool; 4] = [
@@ -223,35 +272,46 @@ impl<'a> Candidate<'a> {
             [(index, _)] => Some(index),
             _ => None,
         };
-        clues
-            .into_iter()
-            .find_map(only_match)
-            .ok_or(format!("any of {names} may be the one that listens on {port}. Name it with --container"))
+        clues.into_iter().find_map(only_match).ok_or(format!(
+            "any of {names} may be the one that listens on {port}. Name it with --container"
+        ))
     }
 }
 
 impl Target<'_> {
     /// Each Service and each of its ports that leads to the webhook.
     pub fn service_ports(&self) -> impl Iterator<Item = (&Value, &Value)> {
-        let all = self
-            .services
-            .iter()
-            .flat_map(|service| service["spec"]["ports"].items().iter().map(move |entry| (*service, entry)));
+        let all = self.services.iter().flat_map(|service| {
+            service["spec"]["ports"]
+                .items()
+                .iter()
+                .map(move |entry| (*service, entry))
+        });
         all.filter(|(_, entry)| self.pod.target_of(entry) == Some(self.port))
     }
 
     pub fn origins(&self) -> Result<Vec<String>, String> {
         let mut origins: BTreeSet<_> = self.hooks.iter().map(|hook| hook.origin.clone()).collect();
         origins.extend(
-            self.profile.registers_itself.iter().flat_map(|registration| registration.origins.clone()),
+            self.profile
+                .registers_itself
+                .iter()
+                .flat_map(|registration| registration.origins.clone()),
         );
         // A profile's routes are for hooks that are not in the input, and those may use any of the Services.
-        for (service, entry) in self.service_ports().filter(|_| !self.profile.routes.is_empty()) {
+        for (service, entry) in self
+            .service_ports()
+            .filter(|_| !self.profile.routes.is_empty())
+        {
             let namespace = service.namespace().or(self.namespace.as_deref());
             let namespace = namespace.ok_or(
                 "nothing in the input tells its namespace, which is part of the audience. Add --namespace",
             )?;
-            origins.insert(format!("https://{}.{namespace}.svc:{}", service.name(), entry["port"]));
+            origins.insert(format!(
+                "https://{}.{namespace}.svc:{}",
+                service.name(),
+                entry["port"]
+            ));
         }
         Ok(origins.into_iter().collect())
     }

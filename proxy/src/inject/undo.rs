@@ -24,7 +24,11 @@ pub struct Record {
 struct Step {
     path: Vec<String>,
     /// `None` if there was nothing, which is not the same as null.
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
     was: Option<Value>,
     /// If it is something else by now, that is someone's later edit, and stays.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -44,13 +48,22 @@ pub struct Restored<'a> {
 
 impl<'a> Restored<'a> {
     pub fn new(input: &[&'a Value]) -> Result<Self, String> {
-        let mut restored = Self { input: input.to_vec(), undone: BTreeMap::new(), notes: Vec::new() };
+        let mut restored = Self {
+            input: input.to_vec(),
+            undone: BTreeMap::new(),
+            notes: Vec::new(),
+        };
         for (position, object) in input.iter().enumerate() {
-            let Some(text) = object["metadata"]["annotations"][RECORD].as_str() else { continue };
-            let record = parse(text)
-                .map_err(|problem| format!("{}: its annotation {RECORD} {problem}", object.title()))?;
+            let Some(text) = object["metadata"]["annotations"][RECORD].as_str() else {
+                continue;
+            };
+            let record = parse(text).map_err(|problem| {
+                format!("{}: its annotation {RECORD} {problem}", object.title())
+            })?;
             let mut original = (*object).clone();
-            restored.notes.push(format!("change: {}: restored", object.title()));
+            restored
+                .notes
+                .push(format!("change: {}: restored", object.title()));
             for step in record
                 .undo
                 .iter()
@@ -66,7 +79,8 @@ impl<'a> Restored<'a> {
             restored.undone.insert(position, (original, record));
         }
         let is_patched = |pod: &&Pod<'_>| {
-            pod.containers().any(|container| container["name"] == CONTAINER)
+            pod.containers()
+                .any(|container| container["name"] == CONTAINER)
                 && restored.record(pod.owner).is_none()
                 && restored.generated_for(pod.owner).next().is_some()
         };
@@ -81,13 +95,21 @@ impl<'a> Restored<'a> {
 
     fn all(&self) -> impl Iterator<Item = (usize, &Value)> {
         let current = |(position, object): (usize, &&'a Value)| {
-            (position, self.undone.get(&position).map_or(*object, |(original, _)| original))
+            (
+                position,
+                self.undone
+                    .get(&position)
+                    .map_or(*object, |(original, _)| original),
+            )
         };
         self.input.iter().enumerate().map(current)
     }
 
     pub fn objects(&self) -> Vec<&Value> {
-        self.all().map(|(_, object)| object).filter(|object| generated_for(object).is_none()).collect()
+        self.all()
+            .map(|(_, object)| object)
+            .filter(|object| generated_for(object).is_none())
+            .collect()
     }
 
     pub fn is_injected(&self) -> bool {
@@ -103,12 +125,18 @@ impl<'a> Restored<'a> {
     }
 
     pub fn record(&self, object: &Value) -> Option<&Record> {
-        self.undone.get(&self.original(object)?.0).map(|(_, record)| record)
+        self.undone
+            .get(&self.original(object)?.0)
+            .map(|(_, record)| record)
     }
 
-    pub fn generated_for<'s>(&'s self, workload: &'s Value) -> impl Iterator<Item = (usize, &'s Value)> {
+    pub fn generated_for<'s>(
+        &'s self,
+        workload: &'s Value,
+    ) -> impl Iterator<Item = (usize, &'s Value)> {
         let is_its = move |object: &Value| {
-            generated_for(object) == Some(workload.name()) && object.namespace() == workload.namespace()
+            generated_for(object) == Some(workload.name())
+                && object.namespace() == workload.namespace()
         };
         self.all().filter(move |(_, object)| is_its(object))
     }
@@ -124,7 +152,9 @@ impl<'a> Restored<'a> {
         settings: Option<Settings>,
         changes: &mut Changes,
     ) -> Result<usize, String> {
-        let (position, original) = self.original(&changed).ok_or("an object has gone missing")?;
+        let (position, original) = self
+            .original(&changed)
+            .ok_or("an object has gone missing")?;
         if changed != *original {
             // A placeholder first, so that the way back removes the annotation too.
             *at(&mut changed, &["metadata", "annotations", RECORD])? = "".into();
@@ -151,10 +181,16 @@ impl<'a> Restored<'a> {
     }
 
     pub fn into_changes(mut self) -> (Changes, Vec<String>) {
-        let mut changes: Changes =
-            self.undone.into_iter().map(|(position, (original, _))| (position, vec![original])).collect();
-        for (position, object) in
-            self.input.iter().enumerate().filter(|(_, object)| generated_for(object).is_some())
+        let mut changes: Changes = self
+            .undone
+            .into_iter()
+            .map(|(position, (original, _))| (position, vec![original]))
+            .collect();
+        for (position, object) in self
+            .input
+            .iter()
+            .enumerate()
+            .filter(|(_, object)| generated_for(object).is_some())
         {
             self.notes.push(format!(
                 "change: {}: left out; `kubectl apply` does not delete it from a cluster",
@@ -189,14 +225,22 @@ fn diff(before: Option<&Value>, after: &Value, path: &mut Vec<String>, steps: &m
         path.push(segment);
         match after {
             Some(after) => diff(before, after, path, steps),
-            None => steps.push(Step { path: path.clone(), was: None, now: None }),
+            None => steps.push(Step {
+                path: path.clone(),
+                was: None,
+                now: None,
+            }),
         }
         path.pop();
     };
     let when_emptied = match after {
         Value::Object(map) => {
             map.iter().for_each(|(key, value)| {
-                descend(key.clone(), before.and_then(|before| before.get(key)), Some(value))
+                descend(
+                    key.clone(),
+                    before.and_then(|before| before.get(key)),
+                    Some(value),
+                )
             });
             Map::new().into()
         }
@@ -211,7 +255,11 @@ fn diff(before: Option<&Value>, after: &Value, path: &mut Vec<String>, steps: &m
         scalar => scalar.clone(),
     };
     if !before.is_some_and(|before| before.is_object() || before.is_array()) {
-        steps.push(Step { path: path.clone(), was: before.cloned(), now: Some(when_emptied) });
+        steps.push(Step {
+            path: path.clone(),
+            was: before.cloned(),
+            now: Some(when_emptied),
+        });
     }
 }
 
@@ -224,7 +272,9 @@ fn selector(items: &[Value], index: usize) -> String {
     let is_unique = |own: &&str| {
         !own.starts_with('#') && items.iter().filter(|item| label(item) == Some(own)).count() == 1
     };
-    label(&items[index]).filter(is_unique).map_or(format!("#{index}"), str::to_owned)
+    label(&items[index])
+        .filter(is_unique)
+        .map_or(format!("#{index}"), str::to_owned)
 }
 
 fn locate(items: &[Value], selector: &str) -> Option<usize> {
@@ -246,12 +296,13 @@ impl Step {
     fn undo(&self, object: &mut Value) -> Option<()> {
         let (last, parents) = self.path.split_last()?;
         let parent = parents.iter().try_fold(object, child)?;
-        let current =
-            child(parent, last).filter(|current| self.now.as_ref().is_none_or(|now| now == *current))?;
+        let current = child(parent, last)
+            .filter(|current| self.now.as_ref().is_none_or(|now| now == *current))?;
         match &self.was {
             Some(was) => *current = was.clone(),
             None if parent.is_array() => drop(
-                locate(parent.items(), last).and_then(|index| Some(parent.as_array_mut()?.remove(index))),
+                locate(parent.items(), last)
+                    .and_then(|index| Some(parent.as_array_mut()?.remove(index))),
             ),
             None => drop(parent.as_object_mut()?.shift_remove(last)),
         }

@@ -24,11 +24,19 @@ impl ApiServer {
         let host = env::var("KUBERNETES_SERVICE_HOST").or(Err(
             "KUBERNETES_SERVICE_HOST is not set. Outside a pod, list `issuers` and use certificate files",
         ))?;
-        let host = if host.contains(':') { format!("[{}]", host.trim_matches(['[', ']'])) } else { host };
+        let host = if host.contains(':') {
+            format!("[{}]", host.trim_matches(['[', ']']))
+        } else {
+            host
+        };
         let port = env::var("KUBERNETES_SERVICE_PORT").unwrap_or("443".into());
         Ok(Self {
             token: files::read_word(&service_account_dir.join("token"))?,
-            client: http::client(Some(files::read(&service_account_dir.join("ca.crt"))?), false).await?,
+            client: http::client(
+                Some(files::read(&service_account_dir.join("ca.crt"))?),
+                false,
+            )
+            .await?,
             base_url: format!("https://{host}:{port}"),
         })
     }
@@ -49,13 +57,18 @@ impl ApiServer {
         duration: Duration,
         mut on_event: impl FnMut(Value),
     ) -> Result<(), String> {
-        let request = self.request(&format!("{query}&watch=1&timeoutSeconds={}", duration.as_secs()));
+        let request = self.request(&format!(
+            "{query}&watch=1&timeoutSeconds={}",
+            duration.as_secs()
+        ));
         let mut response = http::send(request.timeout(duration + http::TIMEOUT)).await?;
         let mut pending = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| causes(&error))? {
             pending.extend_from_slice(&chunk);
             while let Some(end) = pending.iter().position(|&byte| byte == b'\n') {
-                on_event(serde_json::from_slice(&pending[..end]).or(Err("a watch event is not JSON"))?);
+                on_event(
+                    serde_json::from_slice(&pending[..end]).or(Err("a watch event is not JSON"))?,
+                );
                 pending.drain(..=end);
             }
             if pending.len() > http::MAX_DOCUMENT_SIZE {
@@ -67,7 +80,9 @@ impl ApiServer {
 
     /// It keeps reqwest's `Accept: */*`, because the JWKS answers 406 to `application/json`.
     fn request(&self, path: &str) -> RequestBuilder {
-        self.client.get(format!("{}{path}", self.base_url)).bearer_auth(&self.token)
+        self.client
+            .get(format!("{}{path}", self.base_url))
+            .bearer_auth(&self.token)
     }
 }
 
@@ -87,7 +102,10 @@ fn is_eks(issuer: &str) -> bool {
         ("oidc-eks.", ".api.aws"),
         ("oidc-eks.", ".api.amazonwebservices.com.cn"),
     ];
-    let Some((host, _)) = issuer.strip_prefix("https://").and_then(|rest| rest.split_once("/id/")) else {
+    let Some((host, _)) = issuer
+        .strip_prefix("https://")
+        .and_then(|rest| rest.split_once("/id/"))
+    else {
         return false;
     };
     // A loose match would take in S3 buckets, which anyone can name `oidc.eks`.
@@ -97,7 +115,10 @@ fn is_eks(issuer: &str) -> bool {
             && number.parse::<u8>().is_ok()
             && words.iter().all(|word| word.bytes().all(|byte| byte.is_ascii_lowercase())))
     };
-    HOSTS.iter().filter_map(|(start, end)| host.strip_prefix(start)?.strip_suffix(end)).any(is_region)
+    HOSTS
+        .iter()
+        .filter_map(|(start, end)| host.strip_prefix(start)?.strip_suffix(end))
+        .any(is_region)
 }
 
 #[cfg(test)]

@@ -37,7 +37,10 @@ struct Discovery {
 
 impl Origin {
     pub fn new(issuer: Issuer, config: &Config) -> Self {
-        Self { issuer, service_account_dir: config.service_account_dir.clone() }
+        Self {
+            issuer,
+            service_account_dir: config.service_account_dir.clone(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -58,30 +61,46 @@ impl Origin {
     /// A file is cheap to read, so it is followed more closely than `configured`.
     pub(super) fn refresh_interval(&self, configured: Duration) -> Duration {
         match self.issuer {
-            Issuer::External { keys: KeyLocation::File(_), .. } => configured.min(FILE_POLL_INTERVAL),
+            Issuer::External {
+                keys: KeyLocation::File(_),
+                ..
+            } => configured.min(FILE_POLL_INTERVAL),
             _ => configured,
         }
     }
 
     /// What stands in until the first fetch succeeds.
     pub fn without_keys(&self) -> KeySet {
-        let issuers = if self.is_cluster() { Vec::new() } else { vec![self.name().to_owned()] };
+        let issuers = if self.is_cluster() {
+            Vec::new()
+        } else {
+            vec![self.name().to_owned()]
+        };
         KeySet::new(issuers, Vec::new(), SystemTime::UNIX_EPOCH)
     }
 
     pub async fn fetch(&self) -> Result<Fetched, String> {
         let (issuers, jwks) = match &self.issuer {
             Issuer::Cluster => from_cluster(&self.service_account_dir).await?,
-            Issuer::External { name, keys, ca_file } => {
+            Issuer::External {
+                name,
+                keys,
+                ca_file,
+            } => {
                 let jwks = match keys {
-                    KeyLocation::File(path) => Jwks::parse(&files::read(path)?).map_err(in_file(path))?,
+                    KeyLocation::File(path) => {
+                        Jwks::parse(&files::read(path)?).map_err(in_file(path))?
+                    }
                     KeyLocation::Url(url) => Jwks::parse(&get(url, ca_file.as_deref()).await?)?,
                     KeyLocation::Discovery => discover(name, ca_file.as_deref()).await?,
                 };
                 (vec![name.clone()], jwks)
             }
         };
-        Ok(Fetched { set: KeySet::new(issuers, jwks.keys, SystemTime::now()), skipped: jwks.skipped })
+        Ok(Fetched {
+            set: KeySet::new(issuers, jwks.keys, SystemTime::now()),
+            skipped: jwks.skipped,
+        })
     }
 }
 
@@ -96,8 +115,9 @@ async fn from_cluster(service_account_dir: &Path) -> Result<(Vec<String>, Jwks),
 }
 
 async fn discover(issuer: &str, ca_file: Option<&Path>) -> Result<Jwks, String> {
-    let parse_url =
-        |text: &str| Url::parse(text).map_err(|error| format!("{} is not a URL: {error}", clip(text)));
+    let parse_url = |text: &str| {
+        Url::parse(text).map_err(|error| format!("{} is not a URL: {error}", clip(text)))
+    };
     let url = parse_url(&format!("{}{DISCOVERY_PATH}", issuer.trim_end_matches('/')))?;
     let discovery = parse_discovery(&get(&url, ca_file).await?)?;
     if discovery.issuer != issuer {
@@ -108,14 +128,17 @@ async fn discover(issuer: &str, ca_file: Option<&Path>) -> Result<Jwks, String> 
     }
     let jwks_url = parse_url(&discovery.jwks_uri)?;
     if jwks_url.scheme() != "https" && !(http::is_local(&url) && http::is_local(&jwks_url)) {
-        return Err(format!("{url} points to {jwks_url}, which is not https. Set jwksUrl or jwksFile"));
+        return Err(format!(
+            "{url} points to {jwks_url}, which is not https. Set jwksUrl or jwksFile"
+        ));
     }
     Jwks::parse(&get(&jwks_url, ca_file).await?)
 }
 
 fn parse_discovery(document: &[u8]) -> Result<Discovery, String> {
-    serde_json::from_slice(document)
-        .or(Err("the discovery document is not JSON with issuer and jwks_uri".into()))
+    serde_json::from_slice(document).or(Err(
+        "the discovery document is not JSON with issuer and jwks_uri".into(),
+    ))
 }
 
 /// Without credentials.

@@ -22,10 +22,16 @@ pub async fn client(ca: Option<Vec<u8>>, outside: bool) -> Result<Client, String
     }
     if let Some(pem) = ca {
         let roots = pki::certificates(&pem).map_err(|problem| format!("the CA file: {problem}"))?;
-        builder = builder.tls_certs_only(roots.iter().filter_map(|der| Certificate::from_der(der).ok()));
+        builder = builder.tls_certs_only(
+            roots
+                .iter()
+                .filter_map(|der| Certificate::from_der(der).ok()),
+        );
     }
     // Reading the system's roots takes milliseconds, which calls should not wait for.
-    let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?;
+    let built = tokio::task::spawn_blocking(|| builder.build())
+        .await
+        .map_err(|error| error.to_string())?;
     built.map_err(|error| causes(&error))
 }
 
@@ -37,9 +43,10 @@ pub async fn send(request: RequestBuilder) -> Result<Response, String> {
     let response = request.send().await.map_err(|error| causes(&error))?;
     match response.status() {
         status if status.is_success() => Ok(response),
-        status if status.is_redirection() => {
-            Err(format!("{} answered {status}, and redirects are not followed", response.url()))
-        }
+        status if status.is_redirection() => Err(format!(
+            "{} answered {status}, and redirects are not followed",
+            response.url()
+        )),
         status => Err(format!("{} answered {status}", response.url())),
     }
 }
@@ -50,7 +57,10 @@ pub async fn document(request: RequestBuilder) -> Result<Vec<u8>, String> {
     while let Some(chunk) = response.chunk().await.map_err(|error| causes(&error))? {
         body.extend_from_slice(&chunk);
         if body.len() > MAX_DOCUMENT_SIZE {
-            return Err(format!("{} sent more than {MAX_DOCUMENT_SIZE} bytes", response.url()));
+            return Err(format!(
+                "{} sent more than {MAX_DOCUMENT_SIZE} bytes",
+                response.url()
+            ));
         }
     }
     Ok(body)

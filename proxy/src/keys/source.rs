@@ -50,7 +50,10 @@ pub struct Refresh {
 
 impl Refresh {
     pub async fn finished(mut self) {
-        let _ = self.state.wait_for(|state| state.finished > self.finished_before).await;
+        let _ = self
+            .state
+            .wait_for(|state| state.finished > self.finished_before)
+            .await;
     }
 }
 
@@ -64,7 +67,11 @@ impl Source {
             quiet_until: Instant::now(),
             error: None,
         };
-        let shared = Arc::new(Shared { origin, keys: ArcSwap::new(keys), state: watch::Sender::new(state) });
+        let shared = Arc::new(Shared {
+            origin,
+            keys: ArcSwap::new(keys),
+            state: watch::Sender::new(state),
+        });
         let task = tokio::spawn(Arc::clone(&shared).keep_fresh()).abort_handle();
         Self { shared, task }
     }
@@ -126,15 +133,26 @@ impl Shared {
                 Ok(_) => self.origin.refresh_interval(self.state.borrow().interval),
                 Err(_) => retry,
             };
-            retry = if result.is_ok() { FIRST_RETRY } else { LAST_RETRY.min(retry * 2) };
+            retry = if result.is_ok() {
+                FIRST_RETRY
+            } else {
+                LAST_RETRY.min(retry * 2)
+            };
             let mut quiet_until = Instant::now();
             if was_demanded {
                 // Halfway through a rotation, API servers differ, and every fetch may find a change.
-                let is_lone = last_demand.replace(quiet_until).is_none_or(|last| last.elapsed() > COOLDOWN);
-                quiet_until += if is_lone && result == Ok(true) { Duration::ZERO } else { COOLDOWN };
+                let is_lone = last_demand
+                    .replace(quiet_until)
+                    .is_none_or(|last| last.elapsed() > COOLDOWN);
+                quiet_until += if is_lone && result == Ok(true) {
+                    Duration::ZERO
+                } else {
+                    COOLDOWN
+                };
             }
             self.state.send_modify(|state| {
-                (state.is_fetching, state.quiet_until, state.error) = (false, quiet_until, result.err());
+                (state.is_fetching, state.quiet_until, state.error) =
+                    (false, quiet_until, result.err());
                 state.finished += 1;
             });
 
@@ -155,11 +173,16 @@ impl Shared {
         let issuer = self.origin.name();
         let result = self.origin.fetch().await;
         let label = if result.is_ok() { "success" } else { "failure" };
-        metrics::counter!(metric::KEY_FETCHES, "issuer" => issuer.to_owned(), "result" => label).increment(1);
+        metrics::counter!(metric::KEY_FETCHES, "issuer" => issuer.to_owned(), "result" => label)
+            .increment(1);
         let last_error = self.state.borrow().error.clone();
         let fetched = result.inspect_err(|error| {
             if last_error.as_ref() != Some(error) {
-                tracing::warn!(issuer, error, "cannot fetch keys; any fetched before stay in use");
+                tracing::warn!(
+                    issuer,
+                    error,
+                    "cannot fetch keys; any fetched before stay in use"
+                );
             }
         })?;
         let is_changed = !self.keys.load().confirm(&fetched.set);

@@ -28,13 +28,21 @@ impl<'a> CommandLine<'a> {
     pub fn of(container: &'a Value) -> Self {
         let variables = container["env"].items().iter().enumerate();
         let variables: Vec<_> = variables
-            .filter_map(|(index, entry)| Some((index, entry["name"].text(), entry["value"].as_str()?)))
+            .filter_map(|(index, entry)| {
+                Some((index, entry["name"].text(), entry["value"].as_str()?))
+            })
             .collect();
         let flag = |name, value: &str, pointer, prefix| {
             let value = variables
                 .iter()
-                .fold(value.to_owned(), |text, (_, name, value)| text.replace(&format!("$({name})"), value));
-            Flag { name, value, place: Place { pointer, prefix } }
+                .fold(value.to_owned(), |text, (_, name, value)| {
+                    text.replace(&format!("$({name})"), value)
+                });
+            Flag {
+                name,
+                value,
+                place: Place { pointer, prefix },
+            }
         };
         let words_of = |list: &'static str| {
             container[list]
@@ -46,43 +54,71 @@ impl<'a> CommandLine<'a> {
         let words: Vec<_> = words_of("command").chain(words_of("args")).collect();
 
         let mut flags = Vec::new();
-        for (index, (pointer, word)) in
-            words.iter().enumerate().filter(|(_, (_, word))| word.starts_with('-'))
+        for (index, (pointer, word)) in words
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, word))| word.starts_with('-'))
         {
-            let (head, next) =
-                (word.split_once('='), words.get(index + 1).filter(|(_, next)| !next.starts_with('-')));
+            let (head, next) = (
+                word.split_once('='),
+                words
+                    .get(index + 1)
+                    .filter(|(_, next)| !next.starts_with('-')),
+            );
             flags.push(match (head, next) {
-                (Some((name, value)), _) => {
-                    flag(name.trim_start_matches('-'), value, pointer.clone(), format!("{name}="))
-                }
-                (None, Some((pointer, value))) => {
-                    flag(word.trim_start_matches('-'), value, pointer.clone(), String::new())
-                }
-                (None, None) => {
-                    flag(word.trim_start_matches('-'), "true", pointer.clone(), format!("{word}="))
-                }
+                (Some((name, value)), _) => flag(
+                    name.trim_start_matches('-'),
+                    value,
+                    pointer.clone(),
+                    format!("{name}="),
+                ),
+                (None, Some((pointer, value))) => flag(
+                    word.trim_start_matches('-'),
+                    value,
+                    pointer.clone(),
+                    String::new(),
+                ),
+                (None, None) => flag(
+                    word.trim_start_matches('-'),
+                    "true",
+                    pointer.clone(),
+                    format!("{word}="),
+                ),
             });
         }
-        flags.extend(
-            variables
-                .iter()
-                .map(|(index, name, value)| flag(name, value, format!("/env/{index}/value"), String::new())),
-        );
+        flags.extend(variables.iter().map(|(index, name, value)| {
+            flag(name, value, format!("/env/{index}/value"), String::new())
+        }));
 
-        let is_shell = |word: &str| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "ash" | "dash"));
-        let runs_a_script = words.windows(2).any(|pair| is_shell(pair[0].1) && pair[1].1.starts_with('-'));
+        let is_shell = |word: &str| {
+            matches!(
+                word.rsplit('/').next(),
+                Some("sh" | "bash" | "ash" | "dash")
+            )
+        };
+        let runs_a_script = words
+            .windows(2)
+            .any(|pair| is_shell(pair[0].1) && pair[1].1.starts_with('-'));
         // The `--` after an init such as tini comes before the program, and does no harm.
         let ends_its_flags = words.iter().skip(2).any(|(_, word)| *word == "--");
-        Self { flags, is_opaque: runs_a_script || ends_its_flags }
+        Self {
+            flags,
+            is_opaque: runs_a_script || ends_its_flags,
+        }
     }
 
     /// `name` may have its dashes.
     pub fn all(&self, name: &str) -> impl Iterator<Item = &Flag<'a>> {
-        self.flags.iter().filter(move |flag| flag.name == name.trim_start_matches('-'))
+        self.flags
+            .iter()
+            .filter(move |flag| flag.name == name.trim_start_matches('-'))
     }
 
     pub fn value(&self, name: &str) -> Option<&str> {
-        self.all(name).last().map(|flag| flag.value.as_str()).filter(|value| !value.is_empty())
+        self.all(name)
+            .last()
+            .map(|flag| flag.value.as_str())
+            .filter(|value| !value.is_empty())
     }
 
     pub fn mentions_port(&self, port: u16) -> bool {
@@ -93,13 +129,23 @@ impl<'a> CommandLine<'a> {
 impl Flag<'_> {
     /// From `8443`, `:8443` or `https://0.0.0.0:8443`.
     pub fn port(&self) -> Option<u16> {
-        self.value.trim_end_matches('/').rsplit(':').next()?.parse().ok()
+        self.value
+            .trim_end_matches('/')
+            .rsplit(':')
+            .next()?
+            .parse()
+            .ok()
     }
 
     /// The host of such an address, if the value is one.
     pub fn host(&self) -> Option<&str> {
-        let address = self.value.split_once("://").map_or(self.value.as_str(), |(_, address)| address);
-        self.port().and(address.rsplit_once(':')).map(|(host, _)| host)
+        let address = self
+            .value
+            .split_once("://")
+            .map_or(self.value.as_str(), |(_, address)| address);
+        self.port()
+            .and(address.rsplit_once(':'))
+            .map(|(host, _)| host)
     }
 
     /// Whether it says to listen on this port of every address.
@@ -112,13 +158,20 @@ impl Flag<'_> {
         let chars: Vec<char> = self.name.chars().collect();
         let mut words = String::new();
         for (index, &c) in chars.iter().enumerate() {
-            let (before, after) = (index.checked_sub(1).map(|before| chars[before]), chars.get(index + 1));
-            let ends_acronym =
-                before.is_some_and(char::is_uppercase) && after.is_some_and(|after| after.is_lowercase());
+            let (before, after) = (
+                index.checked_sub(1).map(|before| chars[before]),
+                chars.get(index + 1),
+            );
+            let ends_acronym = before.is_some_and(char::is_uppercase)
+                && after.is_some_and(|after| after.is_lowercase());
             if c.is_uppercase() && (before.is_some_and(char::is_lowercase) || ends_acronym) {
                 words.push(' ');
             }
-            words.push(if c.is_alphanumeric() { c.to_ascii_lowercase() } else { ' ' });
+            words.push(if c.is_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                ' '
+            });
         }
         words
     }

@@ -21,8 +21,12 @@ fn node(value: &Value, indent: usize, out: &mut String) {
                 margin(index == 0, out);
                 *out += &inline(key);
                 match value {
-                    Value::Object(inner) if !inner.is_empty() => *out += &format!(":\n{:1$}", "", indent + 2),
-                    Value::Array(inner) if !inner.is_empty() => *out += &format!(":\n{:1$}", "", indent + 2),
+                    Value::Object(inner) if !inner.is_empty() => {
+                        *out += &format!(":\n{:1$}", "", indent + 2)
+                    }
+                    Value::Array(inner) if !inner.is_empty() => {
+                        *out += &format!(":\n{:1$}", "", indent + 2)
+                    }
                     _ => *out += ": ",
                 }
                 node(value, indent + 2, out);
@@ -53,13 +57,17 @@ fn fits_a_block(text: &str) -> bool {
         && !text.starts_with([' ', '\n'])
         && !text.ends_with("\n\n")
         && !text.contains(" \n")
-        && text.bytes().all(|byte| byte == b'\n' || (b' '..=b'~').contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte == b'\n' || (b' '..=b'~').contains(&byte))
 }
 
 fn inline(text: &str) -> String {
     let after_dashes = text.strip_prefix("--").unwrap_or(text);
     let is_plain = after_dashes.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_./=:@$()+-".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_./=:@$()+-".contains(c))
         && !text.ends_with(':')
         && plain_scalar(text).is_string();
     if is_plain {

@@ -32,25 +32,40 @@ impl<'a> Hook<'a> {
         let of = |owner: &'a Value| {
             let conversion = &owner["spec"]["conversion"];
             let (specs, binding) = match owner.kind() {
-                "ValidatingWebhookConfiguration" => (owner["webhooks"].items(), Some(Binding::Validating)),
-                "MutatingWebhookConfiguration" => (owner["webhooks"].items(), Some(Binding::Mutating)),
+                "ValidatingWebhookConfiguration" => {
+                    (owner["webhooks"].items(), Some(Binding::Validating))
+                }
+                "MutatingWebhookConfiguration" => {
+                    (owner["webhooks"].items(), Some(Binding::Mutating))
+                }
                 "CustomResourceDefinition" if conversion["strategy"] == "Webhook" => {
                     (std::slice::from_ref(&conversion["webhook"]), None)
                 }
                 _ => (&[][..], None),
             };
-            specs.iter().map(move |spec| Self::new(owner, spec, binding))
+            specs
+                .iter()
+                .map(move |spec| Self::new(owner, spec, binding))
         };
         objects.iter().copied().flat_map(of).collect()
     }
 
     fn new(owner: &'a Value, spec: &'a Value, binding: Option<Binding>) -> Self {
-        let (reference, url) = (&spec["clientConfig"]["service"], spec["clientConfig"]["url"].text());
+        let (reference, url) = (
+            &spec["clientConfig"]["service"],
+            spec["clientConfig"]["url"].text(),
+        );
         let audience = if reference.is_object() {
-            let (name, namespace, path) =
-                (reference["name"].text(), reference["namespace"].text(), reference["path"].text());
+            let (name, namespace, path) = (
+                reference["name"].text(),
+                reference["namespace"].text(),
+                reference["path"].text(),
+            );
             let slash = if path.starts_with('/') { "" } else { "/" };
-            format!("https://{name}.{namespace}.svc:{}{slash}{path}", reference["port"].port().unwrap_or(443))
+            format!(
+                "https://{name}.{namespace}.svc:{}{slash}{path}",
+                reference["port"].port().unwrap_or(443)
+            )
         } else {
             url.to_owned()
         };
@@ -69,11 +84,17 @@ impl<'a> Hook<'a> {
 
     /// `validating/NAME`, as a token and an allow-list name it. For a conversion, `conversion/CRD`.
     pub fn configuration(&self) -> String {
-        format!("{}/{}", self.binding.map_or("conversion", Binding::as_str), self.owner.name())
+        format!(
+            "{}/{}",
+            self.binding.map_or("conversion", Binding::as_str),
+            self.owner.name()
+        )
     }
 
     pub fn title(&self) -> String {
-        format!("{} {}", self.configuration(), self.spec["name"].text()).trim_end().to_owned()
+        format!("{} {}", self.configuration(), self.spec["name"].text())
+            .trim_end()
+            .to_owned()
     }
 
     pub fn fails_open(&self) -> bool {
@@ -96,9 +117,11 @@ impl ServiceRef {
     fn at(authority: &str) -> Option<Self> {
         let (host, port) = authority.split_once(':').unwrap_or((authority, "443"));
         match host.split('.').collect::<Vec<_>>()[..] {
-            [name, namespace, "svc", ..] => {
-                Some(Self { namespace: namespace.into(), name: name.into(), port: port.parse().ok()? })
-            }
+            [name, namespace, "svc", ..] => Some(Self {
+                namespace: namespace.into(),
+                name: name.into(),
+                port: port.parse().ok()?,
+            }),
             _ => None,
         }
     }
@@ -121,7 +144,10 @@ impl ServiceRef {
 /// Go's `path.Clean`, which the API server applies before it calls.
 fn clean(path: &str) -> String {
     let mut segments = Vec::new();
-    for segment in path.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
+    for segment in path
+        .split('/')
+        .filter(|segment| !matches!(*segment, "" | "."))
+    {
         match segment {
             ".." => segments.truncate(segments.len().saturating_sub(1)),
             _ => segments.push(segment),

@@ -8,12 +8,17 @@ pub fn policies_for<'a>(objects: &[&'a Value], pod: &Pod<'_>, direction: &str) -
         [] => direction == "Ingress" || !spec["egress"].items().is_empty(),
         listed => listed.iter().any(|listed| listed == direction),
     };
-    let policies = objects.iter().copied().filter(|object| object.kind() == "NetworkPolicy");
+    let policies = objects
+        .iter()
+        .copied()
+        .filter(|object| object.kind() == "NetworkPolicy");
     let nearby = policies.filter(|policy| {
         policy["apiVersion"] == "networking.k8s.io/v1" && policy.may_be_in(pod.owner.namespace())
     });
     nearby
-        .filter(|policy| restricts(&policy["spec"]) && selects(&policy["spec"]["podSelector"], pod.labels))
+        .filter(|policy| {
+            restricts(&policy["spec"]) && selects(&policy["spec"]["podSelector"], pod.labels)
+        })
         .collect()
 }
 

@@ -11,7 +11,9 @@ pub trait Object {
 
     /// Charts often leave the namespace to `kubectl -n`, so a missing one may be any.
     fn may_be_in(&self, namespace: Option<&str>) -> bool {
-        self.namespace().zip(namespace).is_none_or(|(own, other)| own == other)
+        self.namespace()
+            .zip(namespace)
+            .is_none_or(|(own, other)| own == other)
     }
 
     /// As `Deployment demo/web`.
@@ -48,12 +50,24 @@ impl Object for Value {
     }
 
     fn namespace(&self) -> Option<&str> {
-        self["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+        self["metadata"]["namespace"]
+            .as_str()
+            .filter(|namespace| !namespace.is_empty())
     }
 }
 
 /// One that states the namespace wins over one that leaves it out.
-pub fn find<'a>(objects: &[&'a Value], kind: &str, namespace: Option<&str>, name: &str) -> Option<&'a Value> {
-    let named = objects.iter().copied().filter(|object| object.kind() == kind && object.name() == name);
-    named.filter(|object| object.may_be_in(namespace)).max_by_key(|object| object.namespace() == namespace)
+pub fn find<'a>(
+    objects: &[&'a Value],
+    kind: &str,
+    namespace: Option<&str>,
+    name: &str,
+) -> Option<&'a Value> {
+    let named = objects
+        .iter()
+        .copied()
+        .filter(|object| object.kind() == kind && object.name() == name);
+    named
+        .filter(|object| object.may_be_in(namespace))
+        .max_by_key(|object| object.namespace() == namespace)
 }

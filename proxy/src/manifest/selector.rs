@@ -14,9 +14,14 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
             _ => label.is_none(),
         }
     };
-    has_all(&selector["matchLabels"], labels) && selector["matchExpressions"].items().iter().all(holds)
+    has_all(&selector["matchLabels"], labels)
+        && selector["matchExpressions"].items().iter().all(holds)
 }
 
 pub(super) fn has_all(wanted: &Value, labels: &Value) -> bool {
-    wanted.as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
+    wanted
+        .as_object()
+        .into_iter()
+        .flatten()
+        .all(|(key, value)| labels[key] == *value)
 }

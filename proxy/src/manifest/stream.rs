@@ -28,14 +28,24 @@ impl Stream {
         let json = json_documents(&text);
         let is_json = json.is_some();
         let documents = json.map_or_else(|| yaml_documents(&text), Ok)?;
-        let byte_order_mark = if bytes.starts_with("\u{FEFF}".as_bytes()) { "\u{FEFF}" } else { "" };
-        Ok(Self { documents, is_json, byte_order_mark })
+        let byte_order_mark = if bytes.starts_with("\u{FEFF}".as_bytes()) {
+            "\u{FEFF}"
+        } else {
+            ""
+        };
+        Ok(Self {
+            documents,
+            is_json,
+            byte_order_mark,
+        })
     }
 
     /// Lists are opened up, and empty documents left out.
     pub fn objects(&self) -> Vec<&Value> {
         let mut objects = Vec::new();
-        self.documents.iter().for_each(|document| flatten(&document.value, &mut objects));
+        self.documents
+            .iter()
+            .for_each(|document| flatten(&document.value, &mut objects));
         objects
     }
 
@@ -67,17 +77,23 @@ impl Stream {
             return original.with_own_line_ends(&format!("{value:#}\n"));
         }
         // Helm's `# Source:` comment says which template a document is from.
-        let is_preamble = |line: &&str| is_separator(line) || line.starts_with('#') || line.trim().is_empty();
+        let is_preamble =
+            |line: &&str| is_separator(line) || line.starts_with('#') || line.trim().is_empty();
         let preamble = original.text.split_inclusive('\n').take_while(is_preamble);
-        let preamble: String =
-            preamble.filter(|line| value.kind() == original.value.kind() || is_separator(line)).collect();
+        let preamble: String = preamble
+            .filter(|line| value.kind() == original.value.kind() || is_separator(line))
+            .collect();
         preamble + &original.with_own_line_ends(&to_yaml(value))
     }
 }
 
 impl Document {
     fn with_own_line_ends(&self, text: &str) -> String {
-        if self.text.contains("\r\n") { text.replace('\n', "\r\n") } else { text.to_owned() }
+        if self.text.contains("\r\n") {
+            text.replace('\n', "\r\n")
+        } else {
+            text.to_owned()
+        }
     }
 }
 
@@ -87,7 +103,10 @@ fn json_documents(text: &str) -> Option<Vec<Document>> {
     let (mut documents, mut start) = (Vec::new(), 0);
     while let Some(value) = values.next() {
         let end = text.len() - text[values.byte_offset()..].trim_start().len();
-        documents.push(Document { value: value.ok()?, text: text[start..end].to_owned() });
+        documents.push(Document {
+            value: value.ok()?,
+            text: text[start..end].to_owned(),
+        });
         start = end;
     }
     Some(documents)
@@ -111,11 +130,14 @@ fn yaml_documents(text: &str) -> Result<Vec<Document>, String> {
 }
 
 fn is_separator(line: &str) -> bool {
-    line.strip_prefix("---").is_some_and(|rest| rest.trim().is_empty() || rest.trim_start().starts_with('#'))
+    line.strip_prefix("---")
+        .is_some_and(|rest| rest.trim().is_empty() || rest.trim_start().starts_with('#'))
 }
 
 fn list_items(value: &Value) -> Option<&Vec<Value>> {
-    value.as_array().or(value["items"].as_array().filter(|_| value.kind().ends_with("List")))
+    value.as_array().or(value["items"]
+        .as_array()
+        .filter(|_| value.kind().ends_with("List")))
 }
 
 fn flatten<'a>(value: &'a Value, objects: &mut Vec<&'a Value>) {
@@ -132,11 +154,20 @@ fn rewrite(value: &Value, position: &mut usize, changes: &Changes) -> Option<Vec
         *position += 1;
         return changes.get(&(*position - 1)).cloned();
     };
-    let rewritten: Vec<_> = items.iter().map(|item| rewrite(item, position, changes)).collect();
+    let rewritten: Vec<_> = items
+        .iter()
+        .map(|item| rewrite(item, position, changes))
+        .collect();
     rewritten.iter().find(|replacement| replacement.is_some())?;
-    let items =
-        rewritten.into_iter().zip(items).flat_map(|(new, old)| new.unwrap_or_else(|| vec![old.clone()]));
+    let items = rewritten
+        .into_iter()
+        .zip(items)
+        .flat_map(|(new, old)| new.unwrap_or_else(|| vec![old.clone()]));
     let mut list = value.clone();
-    *(if list.is_array() { &mut list } else { list.get_mut("items")? }) = items.collect();
+    *(if list.is_array() {
+        &mut list
+    } else {
+        list.get_mut("items")?
+    }) = items.collect();
     Some(vec![list])
 }

@@ -15,40 +15,79 @@ pub struct MountedFile<'a> {
     pub is_sub_path: bool,
 }
 
-pub fn mounted_file<'a>(pod: &Pod<'a>, container: &'a Value, path: &Path) -> Option<MountedFile<'a>> {
+pub fn mounted_file<'a>(
+    pod: &Pod<'a>,
+    container: &'a Value,
+    path: &Path,
+) -> Option<MountedFile<'a>> {
     let mounts = container["volumeMounts"].items().iter();
-    let above = mounts
-        .filter_map(|mount| Some((mount, path.strip_prefix(mount["mountPath"].as_str()?).ok()?.to_str()?)));
+    let above = mounts.filter_map(|mount| {
+        Some((
+            mount,
+            path.strip_prefix(mount["mountPath"].as_str()?)
+                .ok()?
+                .to_str()?,
+        ))
+    });
     let (mount, rest) = above.min_by_key(|(_, rest)| rest.len())?;
-    let sub_path = mount["subPath"].as_str().or(mount["subPathExpr"].as_str()).unwrap_or_default();
+    let sub_path = mount["subPath"]
+        .as_str()
+        .or(mount["subPathExpr"].as_str())
+        .unwrap_or_default();
     let file = format!("{sub_path}/{rest}").trim_matches('/').to_owned();
-    sources(pod, mount).into_iter().find_map(|(kind, name, source)| {
-        let key = match source["items"].items() {
-            [] => file.clone(),
-            items => items.iter().find(|item| item["path"] == file)?["key"].text().to_owned(),
-        };
-        Some(MountedFile { kind, name, key, is_sub_path: !sub_path.is_empty() })
-    })
+    sources(pod, mount)
+        .into_iter()
+        .find_map(|(kind, name, source)| {
+            let key = match source["items"].items() {
+                [] => file.clone(),
+                items => items.iter().find(|item| item["path"] == file)?["key"]
+                    .text()
+                    .to_owned(),
+            };
+            Some(MountedFile {
+                kind,
+                name,
+                key,
+                is_sub_path: !sub_path.is_empty(),
+            })
+        })
 }
 
 /// Each Secret that the container mounts, with where.
 pub fn mounted_secrets<'a>(pod: &Pod<'a>, container: &'a Value) -> Vec<(&'a str, &'a str)> {
     let of = |mount: &'a Value| {
-        let secrets = sources(pod, mount).into_iter().filter(|(kind, ..)| *kind == "Secret");
+        let secrets = sources(pod, mount)
+            .into_iter()
+            .filter(|(kind, ..)| *kind == "Secret");
         secrets.map(|(_, name, _)| (name, mount["mountPath"].text()))
     };
-    container["volumeMounts"].items().iter().flat_map(of).collect()
+    container["volumeMounts"]
+        .items()
+        .iter()
+        .flat_map(of)
+        .collect()
 }
 
 fn sources<'a>(pod: &Pod<'a>, mount: &Value) -> Vec<(&'static str, &'a str, &'a Value)> {
-    let volumes = pod.spec["volumes"].items().iter().filter(|volume| volume["name"] == mount["name"]);
-    let holders =
-        volumes.flat_map(|volume| std::iter::once(volume).chain(volume["projected"]["sources"].items()));
-    let sources =
-        holders.flat_map(|holder| [("Secret", &holder["secret"]), ("ConfigMap", &holder["configMap"])]);
+    let volumes = pod.spec["volumes"]
+        .items()
+        .iter()
+        .filter(|volume| volume["name"] == mount["name"]);
+    let holders = volumes
+        .flat_map(|volume| std::iter::once(volume).chain(volume["projected"]["sources"].items()));
+    let sources = holders.flat_map(|holder| {
+        [
+            ("Secret", &holder["secret"]),
+            ("ConfigMap", &holder["configMap"]),
+        ]
+    });
     sources
         .filter_map(|(kind, source)| {
-            Some((kind, source["secretName"].as_str().or(source["name"].as_str())?, source))
+            Some((
+                kind,
+                source["secretName"].as_str().or(source["name"].as_str())?,
+                source,
+            ))
         })
         .collect()
 }

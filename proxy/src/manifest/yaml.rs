@@ -18,7 +18,9 @@ pub fn from_yaml(text: &str, first_line: usize) -> Result<Value, String> {
     };
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| at(error.marker().line(), &error.info()))?;
-        builder.take(event).map_err(|problem| at(span.start.line(), &problem))?;
+        builder
+            .take(event)
+            .map_err(|problem| at(span.start.line(), &problem))?;
     }
     Ok(builder.document.unwrap_or_default())
 }
@@ -52,27 +54,54 @@ enum Key {
 
 impl Builder {
     fn take(&mut self, event: Event<'_>) -> Result<(), &'static str> {
-        let leaf = |length: usize| Extent { bytes: size_of::<Value>() + length, depth: 1 };
-        let mut open =
-            |value, anchor| self.open.push(Collection { value, extent: leaf(0), anchor, key: None });
+        let leaf = |length: usize| Extent {
+            bytes: size_of::<Value>() + length,
+            depth: 1,
+        };
+        let mut open = |value, anchor| {
+            self.open.push(Collection {
+                value,
+                extent: leaf(0),
+                anchor,
+                key: None,
+            })
+        };
         match event {
             Event::SequenceStart { anchor_id, .. } => open(Value::Array(Vec::new()), anchor_id),
             Event::MappingStart { anchor_id, .. } => open(Value::Object(Map::new()), anchor_id),
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let done = self.open.pop().ok_or("a collection ends that never began")?;
+                let done = self
+                    .open
+                    .pop()
+                    .ok_or("a collection ends that never began")?;
                 self.add(done.value, done.extent, done.anchor)?;
             }
-            Event::Scalar { value, style, anchor_id, tag, .. } => match self.open.last_mut() {
-                Some(Collection { value: Value::Object(_), key: key @ None, .. })
-                    if value == "<<" && is_plain(style) =>
-                {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => match self.open.last_mut() {
+                Some(Collection {
+                    value: Value::Object(_),
+                    key: key @ None,
+                    ..
+                }) if value == "<<" && is_plain(style) => {
                     *key = Some(Key::Merge);
                 }
-                _ => self.add(scalar(&value, style, tag.as_deref())?, leaf(value.len()), anchor_id)?,
+                _ => self.add(
+                    scalar(&value, style, tag.as_deref())?,
+                    leaf(value.len()),
+                    anchor_id,
+                )?,
             },
             Event::Alias { anchor_id, .. } => {
-                let (value, extent) =
-                    self.anchors.get(&anchor_id).cloned().ok_or("an alias refers to its own parent")?;
+                let (value, extent) = self
+                    .anchors
+                    .get(&anchor_id)
+                    .cloned()
+                    .ok_or("an alias refers to its own parent")?;
                 self.charge(extent)?;
                 self.add(value, extent, 0)?;
             }
@@ -83,7 +112,11 @@ impl Builder {
 
     fn charge(&mut self, copied: Extent) -> Result<(), &'static str> {
         self.aliased_bytes += copied.bytes;
-        if self.aliased_bytes > MAX_ALIASED_BYTES { Err("its aliases expand to too much") } else { Ok(()) }
+        if self.aliased_bytes > MAX_ALIASED_BYTES {
+            Err("its aliases expand to too much")
+        } else {
+            Ok(())
+        }
     }
 
     fn add(&mut self, value: Value, extent: Extent, anchor: usize) -> Result<(), &'static str> {
@@ -95,10 +128,9 @@ impl Builder {
             self.anchors.insert(anchor, (value.clone(), extent));
         }
         let Some(parent) = self.open.last_mut() else {
-            return self
-                .document
-                .replace(value)
-                .map_or(Ok(()), |_| Err("a document starts here. Put `---` on a line of its own"));
+            return self.document.replace(value).map_or(Ok(()), |_| {
+                Err("a document starts here. Put `---` on a line of its own")
+            });
         };
         parent.extent = Extent {
             bytes: parent.extent.bytes + extent.bytes,
@@ -109,7 +141,11 @@ impl Builder {
             (Value::Object(map), Some(Key::Name(key)), value) => drop(map.insert(key, value)),
             // As in Kubernetes' reader, and unlike the specification, a merge overrides the keys before it.
             (Value::Object(map), Some(Key::Merge), merged) => {
-                let sources = if let Value::Array(sources) = merged { sources } else { vec![merged] };
+                let sources = if let Value::Array(sources) = merged {
+                    sources
+                } else {
+                    vec![merged]
+                };
                 for source in sources.into_iter().rev() {
                     let Value::Object(source) = source else {
                         return Err("`<<` takes a map or a list of maps");
@@ -132,24 +168,36 @@ fn is_plain(style: ScalarStyle) -> bool {
 }
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'static str> {
-    Ok(match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default()).as_deref() {
-        Some("binary") => {
-            let bytes = BASE64_STANDARD
-                .decode(text.split_whitespace().collect::<String>())
-                .or(Err("!!binary takes base64"))?;
-            String::from_utf8_lossy(&bytes).into()
-        }
-        Some("int" | "float" | "bool" | "null") => plain_scalar(text),
-        None if is_plain(style) => plain_scalar(text),
-        _ => text.into(),
-    })
+    Ok(
+        match tag
+            .map(|tag| {
+                tag.suffix_in_namespace("tag:yaml.org,2002:")
+                    .unwrap_or_default()
+            })
+            .as_deref()
+        {
+            Some("binary") => {
+                let bytes = BASE64_STANDARD
+                    .decode(text.split_whitespace().collect::<String>())
+                    .or(Err("!!binary takes base64"))?;
+                String::from_utf8_lossy(&bytes).into()
+            }
+            Some("int" | "float" | "bool" | "null") => plain_scalar(text),
+            None if is_plain(style) => plain_scalar(text),
+            _ => text.into(),
+        },
+    )
 }
 
 pub(super) fn plain_scalar(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
+            true.into()
+        }
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => {
+            false.into()
+        }
         _ => number(text).map_or_else(|| text.into(), Value::Number),
     }
 }
@@ -167,10 +215,17 @@ fn number(text: &str) -> Option<Number> {
         _ if unsigned.starts_with('0') => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude =
-        u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')).map(i128::from);
-    let integer = magnitude
-        .and_then(|magnitude| Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude }));
+    let magnitude = u64::from_str_radix(digits, radix)
+        .ok()
+        .filter(|_| !digits.starts_with('+'))
+        .map(i128::from);
+    let integer = magnitude.and_then(|magnitude| {
+        Number::from_i128(if text.starts_with('-') {
+            -magnitude
+        } else {
+            magnitude
+        })
+    });
     // JSON has no infinity, which is also what keeps Rust's `inf` and `nan` as text.
     integer.or_else(|| Number::from_f64(text.parse().ok()?))
 }

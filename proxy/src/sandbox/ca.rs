@@ -1,6 +1,8 @@
 use std::{fs, io, path::Path, sync::Arc};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
 use rustls::{ServerConfig, server::WebPkiClientVerifier};
 
 use super::Fallible;
@@ -23,16 +25,24 @@ impl Pair {
     /// With a `client_ca`, callers must present a certificate from it.
     pub fn server_config(&self, client_ca: Option<&Ca>) -> Fallible<Arc<ServerConfig>> {
         let clients = match client_ca {
-            Some(ca) => {
-                WebPkiClientVerifier::builder_with_provider(pki::roots(ca.pem().as_bytes())?, pki::provider())
-                    .build()?
-            }
+            Some(ca) => WebPkiClientVerifier::builder_with_provider(
+                pki::roots(ca.pem().as_bytes())?,
+                pki::provider(),
+            )
+            .build()?,
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let (chain, key) = (pki::certificates(self.cert.as_bytes())?, pki::private_key(self.key.as_bytes())?);
-        let builder =
-            ServerConfig::builder_with_provider(pki::provider()).with_safe_default_protocol_versions()?;
-        Ok(Arc::new(builder.with_client_cert_verifier(clients).with_single_cert(chain, key)?))
+        let (chain, key) = (
+            pki::certificates(self.cert.as_bytes())?,
+            pki::private_key(self.key.as_bytes())?,
+        );
+        let builder = ServerConfig::builder_with_provider(pki::provider())
+            .with_safe_default_protocol_versions()?;
+        Ok(Arc::new(
+            builder
+                .with_client_cert_verifier(clients)
+                .with_single_cert(chain, key)?,
+        ))
     }
 }
 
@@ -43,8 +53,14 @@ impl Ca {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+        params.key_usages = vec![
+            KeyUsagePurpose::KeyCertSign,
+            KeyUsagePurpose::DigitalSignature,
+        ];
+        Ok(Self(CertifiedIssuer::self_signed(
+            params,
+            KeyPair::generate()?,
+        )?))
     }
 
     pub fn pem(&self) -> String {
@@ -52,7 +68,10 @@ impl Ca {
     }
 
     pub fn pair(&self) -> Pair {
-        Pair { cert: self.pem(), key: self.0.key().serialize_pem() }
+        Pair {
+            cert: self.pem(),
+            key: self.0.key().serialize_pem(),
+        }
     }
 
     /// A leaf for servers and clients alike. The first name is also its Common Name.
@@ -66,10 +85,17 @@ impl Ca {
         key: KeyPair,
         adjust: impl FnOnce(&mut CertificateParams),
     ) -> Fallible<Pair> {
-        let mut params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
-        params.distinguished_name.push(DnType::CommonName, *names.first().ok_or("a leaf needs a name")?);
+        let mut params =
+            CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+        params.distinguished_name.push(
+            DnType::CommonName,
+            *names.first().ok_or("a leaf needs a name")?,
+        );
         params.use_authority_key_identifier_extension = true;
         adjust(&mut params);
-        Ok(Pair { cert: params.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
+        Ok(Pair {
+            cert: params.signed_by(&key, &self.0)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 }

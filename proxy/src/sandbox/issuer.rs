@@ -25,10 +25,16 @@ impl OidcIssuer {
     pub async fn start(ca: &Ca, names: &[&str], key: &SigningKey) -> Fallible<Self> {
         let state = Arc::new(Lock::<State>::default());
         let shared = Arc::clone(&state);
-        let tls = ca.issue(&[&["127.0.0.1"], names].concat())?.server_config(None)?;
+        let tls = ca
+            .issue(&[&["127.0.0.1"], names].concat())?
+            .server_config(None)?;
         let handler = move |request| std::future::ready(shared.lock().answer(request));
         let server = TestServer::tcp("127.0.0.1:0", Some(tls), handler).await?;
-        let issuer = Self { url: format!("https://127.0.0.1:{}", server.port), state, server };
+        let issuer = Self {
+            url: format!("https://127.0.0.1:{}", server.port),
+            state,
+            server,
+        };
         issuer.advertise(&issuer.url, &format!("{}/openid/v1/jwks", issuer.url));
         issuer.publish(&[key]);
         Ok(issuer)

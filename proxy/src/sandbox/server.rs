@@ -37,7 +37,9 @@ impl TestServer {
                 let _ = stream.set_nodelay(true);
                 let (tls, handler) = (tls.clone(), handler.clone());
                 connections.spawn(async move {
-                    let Some(tls) = tls else { return converse(stream, Some(peer), handler).await };
+                    let Some(tls) = tls else {
+                        return converse(stream, Some(peer), handler).await;
+                    };
                     if let Ok(stream) = TlsAcceptor::from(tls).accept(stream).await {
                         converse(stream, Some(peer), handler).await;
                     }
@@ -45,7 +47,10 @@ impl TestServer {
                 while connections.try_join_next().is_some() {}
             }
         });
-        Ok(Self { port, task: task.abort_handle() })
+        Ok(Self {
+            port,
+            task: task.abort_handle(),
+        })
     }
 
     pub async fn unix<F: Future<Output = Reply> + Send + 'static>(
@@ -59,7 +64,10 @@ impl TestServer {
                 connections.spawn(converse(stream, None, handler.clone()));
             }
         });
-        Ok(Self { port: 0, task: task.abort_handle() })
+        Ok(Self {
+            port: 0,
+            task: task.abort_handle(),
+        })
     }
 }
 
@@ -82,5 +90,7 @@ async fn converse<F: Future<Output = Reply>>(
         let body = body.collect().await?.to_bytes();
         Ok::<_, hyper::Error>(handler(Request::from_parts(head, body)).await)
     });
-    let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+    let _ = http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
 }

@@ -33,28 +33,35 @@ pub struct SigningKey {
 
 enum Signer {
     Rsa(RsaKeyPair),
-    Ecdsa { key: EcdsaKeyPair, curve: &'static str },
+    Ecdsa {
+        key: EcdsaKeyPair,
+        curve: &'static str,
+    },
 }
 
 impl SigningKey {
     pub fn new(algorithm: Algorithm) -> Fallible<Self> {
         let (generated_as, ecdsa) = match algorithm {
             Algorithm::RS256 => (&rcgen::PKCS_RSA_SHA256, None),
-            Algorithm::ES256 => {
-                (&rcgen::PKCS_ECDSA_P256_SHA256, Some((&signature::ECDSA_P256_SHA256_FIXED_SIGNING, "P-256")))
-            }
-            Algorithm::ES384 => {
-                (&rcgen::PKCS_ECDSA_P384_SHA384, Some((&signature::ECDSA_P384_SHA384_FIXED_SIGNING, "P-384")))
-            }
-            Algorithm::ES512 => {
-                (&rcgen::PKCS_ECDSA_P521_SHA512, Some((&signature::ECDSA_P521_SHA512_FIXED_SIGNING, "P-521")))
-            }
+            Algorithm::ES256 => (
+                &rcgen::PKCS_ECDSA_P256_SHA256,
+                Some((&signature::ECDSA_P256_SHA256_FIXED_SIGNING, "P-256")),
+            ),
+            Algorithm::ES384 => (
+                &rcgen::PKCS_ECDSA_P384_SHA384,
+                Some((&signature::ECDSA_P384_SHA384_FIXED_SIGNING, "P-384")),
+            ),
+            Algorithm::ES512 => (
+                &rcgen::PKCS_ECDSA_P521_SHA512,
+                Some((&signature::ECDSA_P521_SHA512_FIXED_SIGNING, "P-521")),
+            ),
         };
         let pair = KeyPair::generate_for(generated_as)?;
         let signer = match ecdsa {
-            Some((scheme, curve)) => {
-                Signer::Ecdsa { key: EcdsaKeyPair::from_pkcs8(scheme, pair.serialized_der())?, curve }
-            }
+            Some((scheme, curve)) => Signer::Ecdsa {
+                key: EcdsaKeyPair::from_pkcs8(scheme, pair.serialized_der())?,
+                curve,
+            },
             None => Signer::Rsa(RsaKeyPair::from_pkcs8(pair.serialized_der())?),
         };
         Ok(Self {
@@ -104,7 +111,9 @@ impl SigningKey {
                 )?;
                 BASE64.encode(signature)
             }
-            Signer::Ecdsa { key, .. } => BASE64.encode(key.sign(&SystemRandom::new(), message.as_bytes())?),
+            Signer::Ecdsa { key, .. } => {
+                BASE64.encode(key.sign(&SystemRandom::new(), message.as_bytes())?)
+            }
         };
         Ok(format!("{message}.{signature}"))
     }
@@ -112,7 +121,10 @@ impl SigningKey {
 
 /// Claims that attest `group`, are bound to `validating/demo`, and last ten minutes.
 pub fn webhook_claims(issuer: &str, audience: &str, group: &str) -> Value {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs();
     json!({
         "aud": [audience], "iss": issuer, "sub": SUBJECT, "iat": now, "nbf": now, "exp": now + 600, "jti": uuid(),
         "kubernetes.io": {
@@ -128,5 +140,12 @@ fn uuid() -> String {
     let mut bytes = [0; 16];
     let _ = rand::fill(&mut bytes);
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+    [
+        &hex[..8],
+        &hex[8..12],
+        &hex[12..16],
+        &hex[16..20],
+        &hex[20..],
+    ]
+    .join("-")
 }

@@ -22,7 +22,10 @@ impl Webhook {
             shared.lock().push(request);
             std::future::ready(reply)
         };
-        Ok(Self { server: TestServer::tcp(address, tls, handler).await?, seen })
+        Ok(Self {
+            server: TestServer::tcp(address, tls, handler).await?,
+            seen,
+        })
     }
 
     /// Those since the last call.
@@ -35,20 +38,32 @@ impl Webhook {
 pub fn allow(request: &Seen) -> Reply {
     let start = request.body().get(..4096).unwrap_or(request.body());
     let (api_version, uid) = peek(start).unwrap_or_default();
-    let identity = request.headers().iter().filter(|(name, _)| name.as_str().starts_with("x-webhook-auth-"));
-    let identity: Value =
-        identity.map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default())).collect();
+    let identity = request
+        .headers()
+        .iter()
+        .filter(|(name, _)| name.as_str().starts_with("x-webhook-auth-"));
+    let identity: Value = identity
+        .map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()))
+        .collect();
     let response = json!({"uid": uid, "allowed": true, "auditAnnotations": identity});
-    let review = json!({"apiVersion": api_version, "kind": "AdmissionReview", "response": response});
+    let review =
+        json!({"apiVersion": api_version, "kind": "AdmissionReview", "response": response});
     let mut reply = Reply::new(format!("{review}\n").into());
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    reply
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     reply
 }
 
 /// The review for creating an object of this kind, with its keys in the API server's order.
 pub fn review(group: &str, kind: &str) -> Value {
-    let api_version = if group.is_empty() { "v1".to_owned() } else { format!("{group}/v1") };
-    let resource = json!({"group": group, "version": "v1", "resource": format!("{}s", kind.to_lowercase())});
+    let api_version = if group.is_empty() {
+        "v1".to_owned()
+    } else {
+        format!("{group}/v1")
+    };
+    let resource =
+        json!({"group": group, "version": "v1", "resource": format!("{}s", kind.to_lowercase())});
     let group_version_kind = json!({"group": group, "version": "v1", "kind": kind});
     json!({
         "kind": "AdmissionReview",

@@ -33,10 +33,13 @@ pub async fn refusal(
     let denies = route.is_some_and(|route| route.on_refusal == OnRefusal::Deny)
         && (reason.status().is_client_error() || reason == Reason::KeysUnavailable);
     let review = if denies {
-        tokio::time::timeout(UID_SEARCH_TIMEOUT, body.search_start(UID_SEARCH_SIZE, auth::peek))
-            .await
-            .ok()
-            .flatten()
+        tokio::time::timeout(
+            UID_SEARCH_TIMEOUT,
+            body.search_start(UID_SEARCH_SIZE, auth::peek),
+        )
+        .await
+        .ok()
+        .flatten()
     } else {
         None
     };
@@ -47,9 +50,10 @@ pub async fn refusal(
     let mut answer = error(reason, false);
     if reason == Reason::MethodNotAllowed {
         let is_probe = route.is_some_and(|route| route.kind == RouteType::Probe);
-        answer
-            .headers_mut()
-            .insert(ALLOW, HeaderValue::from_static(if is_probe { "GET, HEAD" } else { "POST" }));
+        answer.headers_mut().insert(
+            ALLOW,
+            HeaderValue::from_static(if is_probe { "GET, HEAD" } else { "POST" }),
+        );
     }
     answer
 }
@@ -57,18 +61,24 @@ pub async fn refusal(
 pub fn error(reason: Reason, was_sent_upstream: bool) -> Answer {
     let mut answer = json_answer(reason.status(), status(reason, reason.status()));
     if reason.status() == StatusCode::UNAUTHORIZED {
-        answer.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        answer
+            .headers_mut()
+            .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     // This makes the API server try again on a new connection, which may lead to another replica.
     if reason.status().is_server_error() && !was_sent_upstream {
-        answer.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        answer
+            .headers_mut()
+            .insert(RETRY_AFTER, HeaderValue::from_static("1"));
         close_after(&mut answer);
     }
     answer
 }
 
 pub fn close_after(answer: &mut Answer) {
-    answer.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    answer
+        .headers_mut()
+        .insert(CONNECTION, HeaderValue::from_static("close"));
 }
 
 /// Always with 403: on a 401, kubectl would tell the user to log in.
@@ -77,7 +87,9 @@ fn denial(reason: Reason, api_version: &str, uid: &str) -> Answer {
     let response = format!(r#"{{"uid":{uid},"allowed":false,"status":{status}}}"#);
     json_answer(
         StatusCode::OK,
-        format!(r#"{{"apiVersion":"{api_version}","kind":"AdmissionReview","response":{response}}}"#),
+        format!(
+            r#"{{"apiVersion":"{api_version}","kind":"AdmissionReview","response":{response}}}"#
+        ),
     )
 }
 
@@ -92,7 +104,9 @@ fn status(reason: Reason, code: StatusCode) -> String {
 fn json_answer(status: StatusCode, json: String) -> Answer {
     let mut answer = Response::new(Either::Right(Full::from(json)));
     *answer.status_mut() = status;
-    answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    answer
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     answer
 }
 
@@ -103,8 +117,12 @@ mod tests {
     #[test]
     fn every_reason_makes_a_valid_status() {
         for &reason in Reason::ALL {
-            let parsed: serde_json::Value = serde_json::from_str(&status(reason, reason.status())).unwrap();
-            assert_eq!(parsed["message"], format!("webhook-auth-proxy: {reason}: {}", reason.rule()));
+            let parsed: serde_json::Value =
+                serde_json::from_str(&status(reason, reason.status())).unwrap();
+            assert_eq!(
+                parsed["message"],
+                format!("webhook-auth-proxy: {reason}: {}", reason.rule())
+            );
         }
     }
 }

@@ -40,18 +40,29 @@ pub struct Allowance<'a> {
 }
 
 pub fn too_large(max_size: usize, size: u64) -> Option<Refusal> {
-    let refusal =
-        || Refusal::new(Reason::BodyTooLarge, format!("at most {max_size} bytes"), format!("{size} or more"));
+    let refusal = || {
+        Refusal::new(
+            Reason::BodyTooLarge,
+            format!("at most {max_size} bytes"),
+            format!("{size} or more"),
+        )
+    };
     (size > max_size as u64).then(refusal)
 }
 
 impl RequestBody {
     pub fn arriving(incoming: Incoming) -> Self {
-        Self { rest: Some(incoming), ..Self::default() }
+        Self {
+            rest: Some(incoming),
+            ..Self::default()
+        }
     }
 
     pub fn whole(bytes: Bytes) -> Self {
-        Self { taken: bytes, ..Self::default() }
+        Self {
+            taken: bytes,
+            ..Self::default()
+        }
     }
 
     pub async fn read(&mut self, allowance: &Allowance<'_>) -> Result<Bytes, Refusal> {
@@ -66,24 +77,37 @@ impl RequestBody {
 
     /// Most reviews come in the same TLS record as their headers, and need no buffer, copy or timer.
     async fn has_arrived_whole(&mut self, max_size: usize) -> Result<bool, Refusal> {
-        let Some(length) = self.size_hint().exact().filter(|&length| length <= max_size as u64) else {
+        let Some(length) = self
+            .size_hint()
+            .exact()
+            .filter(|&length| length <= max_size as u64)
+        else {
             return Ok(false);
         };
-        if let Poll::Ready(chunk) = poll_fn(|cx| Poll::Ready(pin!(self.next_chunk()).poll(cx))).await {
+        if let Poll::Ready(chunk) =
+            poll_fn(|cx| Poll::Ready(pin!(self.next_chunk()).poll(cx))).await
+        {
             self.overflow = chunk?.unwrap_or_default();
         }
         Ok(self.overflow.len() as u64 == length)
     }
 
-    async fn fill(&mut self, buffer: &mut Buffer, allowance: &Allowance<'_>) -> Result<(), Refusal> {
+    async fn fill(
+        &mut self,
+        buffer: &mut Buffer,
+        allowance: &Allowance<'_>,
+    ) -> Result<(), Refusal> {
         let declared = self.size_hint().exact();
         let mut needed = declared.unwrap_or(0);
         loop {
             too_large(allowance.max_size, needed).map_or(Ok(()), Err)?;
             // A body that did not declare its length moves up a size at a time.
-            let next_size =
-                [TINY, SMALL].into_iter().find(|&size| size as u64 >= needed).unwrap_or(usize::MAX);
-            let capacity = declared.map_or(next_size.min(allowance.max_size), |length| length as usize);
+            let next_size = [TINY, SMALL]
+                .into_iter()
+                .find(|&size| size as u64 >= needed)
+                .unwrap_or(usize::MAX);
+            let capacity =
+                declared.map_or(next_size.min(allowance.max_size), |length| length as usize);
             // What an anonymous caller has sent must stay counted while it waits.
             if !allowance.is_anonymous {
                 buffer.give_up_reservation();
@@ -93,14 +117,18 @@ impl RequestBody {
             larger.push(&std::mem::take(&mut self.overflow));
             *buffer = larger;
 
-            let until = allowance.deadline.min(Instant::now() + allowance.body_timeout);
-            timeout_at(until, self.read_while_it_fits(buffer)).await.map_err(|_| {
-                Refusal::new(
-                    Reason::BodyTimeout,
-                    "the whole body in time",
-                    format!("{} bytes", buffer.as_ref().len()),
-                )
-            })??;
+            let until = allowance
+                .deadline
+                .min(Instant::now() + allowance.body_timeout);
+            timeout_at(until, self.read_while_it_fits(buffer))
+                .await
+                .map_err(|_| {
+                    Refusal::new(
+                        Reason::BodyTimeout,
+                        "the whole body in time",
+                        format!("{} bytes", buffer.as_ref().len()),
+                    )
+                })??;
             if self.overflow.is_empty() {
                 return Ok(());
             }
@@ -119,7 +147,9 @@ impl RequestBody {
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, Refusal> {
-        let Some(rest) = self.rest.as_mut().filter(|rest| !rest.is_end_stream()) else { return Ok(None) };
+        let Some(rest) = self.rest.as_mut().filter(|rest| !rest.is_end_stream()) else {
+            return Ok(None);
+        };
         match rest.frame().await {
             Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
             Some(Err(error)) => {
@@ -134,7 +164,11 @@ impl RequestBody {
     }
 
     /// Looks for something in the body's first `max_size` bytes, and reads no further than it must.
-    pub async fn search_start<T>(&mut self, max_size: usize, find: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+    pub async fn search_start<T>(
+        &mut self,
+        max_size: usize,
+        find: impl Fn(&[u8]) -> Option<T>,
+    ) -> Option<T> {
         let mut start = Vec::new();
         while start.len() < max_size {
             let chunk = self.frame().await?.ok()?.into_data().ok()?;
@@ -149,10 +183,9 @@ impl RequestBody {
     /// Reads the rest and drops it. A caller that is still sending would otherwise see a reset, not the answer.
     pub fn discard(self) {
         if let Some(mut rest) = self.rest.filter(|rest| !rest.is_end_stream()) {
-            tokio::spawn(timeout(
-                DISCARD_TIMEOUT,
-                async move { while let Some(Ok(_)) = rest.frame().await {} },
-            ));
+            tokio::spawn(timeout(DISCARD_TIMEOUT, async move {
+                while let Some(Ok(_)) = rest.frame().await {}
+            }));
         }
     }
 }
@@ -186,11 +219,18 @@ impl Body for RequestBody {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
-        let Self { taken, overflow, rest, .. } = self.get_mut();
+        let Self {
+            taken,
+            overflow,
+            rest,
+            ..
+        } = self.get_mut();
         if let Some(held) = [taken, overflow].into_iter().find(|held| !held.is_empty()) {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(held)))));
         }
-        let Some(rest) = rest else { return Poll::Ready(None) };
+        let Some(rest) = rest else {
+            return Poll::Ready(None);
+        };
         // Trailers end the body, and are dropped like any header that is not on the list.
         Pin::new(rest)
             .poll_frame(cx)
@@ -202,7 +242,10 @@ impl Body for RequestBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let rest = self.rest.as_ref().map_or(Some(0), |rest| rest.size_hint().exact());
+        let rest = self
+            .rest
+            .as_ref()
+            .map_or(Some(0), |rest| rest.size_hint().exact());
         let held = (self.taken.len() + self.overflow.len()) as u64;
         rest.map_or_else(SizeHint::default, |rest| SizeHint::with_exact(held + rest))
     }

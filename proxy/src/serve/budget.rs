@@ -19,7 +19,11 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(size: usize) -> Self {
-        Self { small: Arc::new(Semaphore::new(SMALL_LANE)), large: Arc::new(Semaphore::new(size)), size }
+        Self {
+            small: Arc::new(Semaphore::new(SMALL_LANE)),
+            large: Arc::new(Semaphore::new(size)),
+            size,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -32,18 +36,31 @@ impl Budget {
 
     /// Waits its turn, first come first served. `capacity` is at most the budget's size.
     pub async fn reserve(&self, capacity: usize) -> io::Result<Buffer> {
-        let Some(lane) = self.lane(capacity) else { return Buffer::new(capacity, None) };
-        let permit = lane.acquire_many_owned(capacity as u32).await.map_err(io::Error::other)?;
+        let Some(lane) = self.lane(capacity) else {
+            return Buffer::new(capacity, None);
+        };
+        let permit = lane
+            .acquire_many_owned(capacity as u32)
+            .await
+            .map_err(io::Error::other)?;
         Buffer::new(capacity, Some(permit))
     }
 
     pub fn try_reserve(&self, capacity: usize) -> io::Result<Buffer> {
-        let permit = self.lane(capacity).map(|lane| lane.try_acquire_many_owned(capacity as u32));
+        let permit = self
+            .lane(capacity)
+            .map(|lane| lane.try_acquire_many_owned(capacity as u32));
         Buffer::new(capacity, permit.transpose().map_err(io::Error::other)?)
     }
 
     fn lane(&self, capacity: usize) -> Option<Arc<Semaphore>> {
-        (capacity > TINY).then(|| Arc::clone(if capacity > SMALL { &self.large } else { &self.small }))
+        (capacity > TINY).then(|| {
+            Arc::clone(if capacity > SMALL {
+                &self.large
+            } else {
+                &self.small
+            })
+        })
     }
 }
 
@@ -73,11 +90,18 @@ impl Default for Storage {
 impl Buffer {
     fn new(capacity: usize, permit: Option<OwnedSemaphorePermit>) -> io::Result<Self> {
         let storage = if capacity > SMALL {
-            Storage::Mapped { map: MmapMut::map_anon(capacity)?, len: 0 }
+            Storage::Mapped {
+                map: MmapMut::map_anon(capacity)?,
+                len: 0,
+            }
         } else {
             Storage::Heap(Vec::with_capacity(capacity))
         };
-        Ok(Self { storage, capacity, permit })
+        Ok(Self {
+            storage,
+            capacity,
+            permit,
+        })
     }
 
     /// Returns false, and adds nothing, if the bytes do not fit.

@@ -25,18 +25,27 @@ impl Serving {
     pub fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Self, String> {
         let leaf = chain.first().ok_or("there is no certificate")?;
         let not_after = pki::not_after(&pki::parse(leaf)?);
-        Ok(Self { key: Arc::new(pki::certified_key(chain, key)?), not_after, renewal: None })
+        Ok(Self {
+            key: Arc::new(pki::certified_key(chain, key)?),
+            not_after,
+            renewal: None,
+        })
     }
 
     /// Keeps HTTPS probes working until the real certificate arrives. The kubelet verifies none.
     pub fn throwaway() -> Result<Self, String> {
-        let made = rcgen::generate_simple_self_signed(["waiting-for-a-certificate.invalid".to_owned()]);
+        let made =
+            rcgen::generate_simple_self_signed(["waiting-for-a-certificate.invalid".to_owned()]);
         let made = made.map_err(|error| format!("cannot make a certificate: {error}"))?;
         Self::new(vec![made.cert.into()], made.signing_key.into())
     }
 
     pub fn server_config(&self, min_version: TlsVersion) -> Result<Arc<ServerConfig>, String> {
-        let versions: &[_] = if min_version == TlsVersion::V1_3 { &[&TLS13] } else { &[&TLS13, &TLS12] };
+        let versions: &[_] = if min_version == TlsVersion::V1_3 {
+            &[&TLS13]
+        } else {
+            &[&TLS13, &TLS12]
+        };
         let mut config = ServerConfig::builder_with_provider(pki::provider())
             .with_protocol_versions(versions)
             .map_err(|error| error.to_string())?

@@ -11,7 +11,9 @@ use std::{
 use rustls::{
     DigitallySignedStruct, DistinguishedName, Error, SignatureScheme,
     client::danger::HandshakeSignatureValid,
-    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key},
+    crypto::{
+        WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key,
+    },
     pki_types::{CertificateDer, UnixTime},
     server::{
         WebPkiClientVerifier,
@@ -31,7 +33,8 @@ pub struct ClientTrust(Arc<dyn ClientCertVerifier>);
 
 impl ClientTrust {
     pub fn new(ca_pem: &[u8]) -> Result<Self, String> {
-        let builder = WebPkiClientVerifier::builder_with_provider(pki::roots(ca_pem)?, pki::provider());
+        let builder =
+            WebPkiClientVerifier::builder_with_provider(pki::roots(ca_pem)?, pki::provider());
         builder.build().map(Self).map_err(|error| error.to_string())
     }
 
@@ -40,9 +43,14 @@ impl ClientTrust {
         leaf: &CertificateDer<'_>,
         rest: &[CertificateDer<'_>],
     ) -> Result<Arc<str>, String> {
-        self.0.verify_client_cert(leaf, rest, UnixTime::now()).map_err(|error| error.to_string())?;
+        self.0
+            .verify_client_cert(leaf, rest, UnixTime::now())
+            .map_err(|error| error.to_string())?;
         let certificate = pki::parse(leaf)?;
-        let mut names = certificate.subject().iter_common_name().map(|name| name.as_str());
+        let mut names = certificate
+            .subject()
+            .iter_common_name()
+            .map(|name| name.as_str());
         match (names.next(), names.next()) {
             (Some(Ok(name)), None) => Ok(name.into()),
             _ => Err("a certificate without exactly one Common Name".into()),
@@ -52,7 +60,12 @@ impl ClientTrust {
 
 /// For `explain`, which has the certificate in a file and no handshake.
 pub fn judge_certificate_file(pem: &[u8], config: &Config) -> Result<Certificate, String> {
-    let trust = config.client_certificates.as_ref().map(Recipe::load_now).transpose()?.map(Arc::new);
+    let trust = config
+        .client_certificates
+        .as_ref()
+        .map(Recipe::load_now)
+        .transpose()?
+        .map(Arc::new);
     let peer = PeerCertificate::default();
     peer.present(Some(&pki::certificates(pem)?));
     Ok(peer.verdict(trust.as_ref()))
@@ -73,7 +86,9 @@ impl PeerCertificate {
         let Some((leaf, rest)) = self.chain.get().and_then(|chain| chain.split_first()) else {
             return Certificate::Absent;
         };
-        let Some(trust) = trust else { return Certificate::Untrusted("the CA file is not loaded".into()) };
+        let Some(trust) = trust else {
+            return Certificate::Untrusted("the CA file is not loaded".into());
+        };
         let mut last = self.last.lock();
         if let Some((judge, at, verdict)) = &*last
             && Arc::ptr_eq(judge, trust)
@@ -134,7 +149,12 @@ impl ClientCertVerifier for ProofOfPossession {
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         let certificate = pki::parse(certificate).map_err(Error::General)?;
-        verify_tls13_signature_with_raw_key(message, &certificate.public_key().raw.into(), signature, &self.0)
+        verify_tls13_signature_with_raw_key(
+            message,
+            &certificate.public_key().raw.into(),
+            signature,
+            &self.0,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

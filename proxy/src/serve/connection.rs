@@ -51,19 +51,29 @@ pub async fn accept(listener: TcpListener, process: Arc<Process>) {
         spawn(stream, peer, &process);
     }
     // Closing the socket would reset the connections that the kernel has already accepted.
-    let Ok(listener) = listener.into_std() else { return };
+    let Ok(listener) = listener.into_std() else {
+        return;
+    };
     for (stream, peer) in std::iter::from_fn(|| listener.accept().ok()).take(1024) {
-        if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
+        if let Ok(stream) = stream
+            .set_nonblocking(true)
+            .and_then(|()| TcpStream::from_std(stream))
+        {
             spawn(stream, peer.ip().to_canonical(), &process);
         }
     }
 }
 
 fn spawn(stream: TcpStream, peer: IpAddr, process: &Arc<Process>) {
-    let seat = process.seats.take(peer, process.snapshot.load().config.limits.max_connections);
+    let seat = process
+        .seats
+        .take(peer, process.snapshot.load().config.limits.max_connections);
     let process = Arc::clone(process);
     tokio::spawn(async move {
-        let peer = Peer { seat, certificate: PeerCertificate::default() };
+        let peer = Peer {
+            seat,
+            certificate: PeerCertificate::default(),
+        };
         tokio::select! {
             biased;
             () = converse(stream, &peer, &process) => {}
@@ -75,7 +85,10 @@ fn spawn(stream: TcpStream, peer: IpAddr, process: &Arc<Process>) {
 async fn converse(stream: TcpStream, peer: &Peer, process: &Process) {
     let (acceptor, limits) = {
         let snapshot = process.snapshot.load();
-        (TlsAcceptor::from(Arc::clone(&snapshot.tls)), snapshot.config.limits.clone())
+        (
+            TlsAcceptor::from(Arc::clone(&snapshot.tls)),
+            snapshot.config.limits.clone(),
+        )
     };
     let first_deadline = Instant::now() + limits.handshake_timeout;
     let too_slow = || async {
@@ -83,13 +96,19 @@ async fn converse(stream: TcpStream, peer: &Peer, process: &Process) {
             () = sleep_until(first_deadline) => {}
             () = async { process.lifecycle.reached(Phase::Closing).await; sleep(LAST_CALL).await } => {}
         }
-        report(peer, "slow_start", &"no request within limits.handshakeTimeout");
+        report(
+            peer,
+            "slow_start",
+            &"no request within limits.handshakeTimeout",
+        );
     };
 
     // Until the first byte, a connection costs no buffers.
     let handshake = async {
         stream.readable().await?;
-        acceptor.accept(BufReader::with_capacity(READ_BUFFER, stream)).await
+        acceptor
+            .accept(BufReader::with_capacity(READ_BUFFER, stream))
+            .await
     };
     let mut tls = tokio::select! {
         result = Box::pin(handshake) => match result {
@@ -100,7 +119,8 @@ async fn converse(stream: TcpStream, peer: &Peer, process: &Process) {
         },
         () = too_slow() => return,
     };
-    peer.certificate.present(tls.get_ref().1.peer_certificates());
+    peer.certificate
+        .present(tls.get_ref().1.peer_certificates());
 
     let (has_request, first_request) = (AtomicBool::new(false), Notify::new());
     let service = service_fn(|request| {

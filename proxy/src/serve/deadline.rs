@@ -10,9 +10,16 @@ const LONGEST: Duration = Duration::from_secs(60);
 
 /// How long the caller says it will wait, from `?timeout=10s`.
 pub fn callers_timeout(uri: &Uri) -> Duration {
-    let value = uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
+    let value = uri.query().and_then(|query| {
+        query
+            .split('&')
+            .find_map(|pair| pair.strip_prefix("timeout="))
+    });
     let stated = value.and_then(|value| parse_duration(value).ok());
-    stated.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT).min(LONGEST)
+    stated
+        .filter(|timeout| !timeout.is_zero())
+        .unwrap_or(DEFAULT)
+        .min(LONGEST)
 }
 
 #[cfg(test)]
@@ -26,8 +33,18 @@ mod tests {
         assert_eq!(seconds("/?timeout=500ms"), 0.5);
         assert_eq!(seconds("/?timeout=999h"), 60.0);
         assert_eq!(seconds("/"), 30.0);
-        for unusable in ["", "0s", "-1s", "18446744073709551615s1000ms", "584542046090y19767615s1000ms"] {
-            assert_eq!(seconds(&format!("/?timeout={unusable}")), 30.0, "{unusable}");
+        for unusable in [
+            "",
+            "0s",
+            "-1s",
+            "18446744073709551615s1000ms",
+            "584542046090y19767615s1000ms",
+        ] {
+            assert_eq!(
+                seconds(&format!("/?timeout={unusable}")),
+                30.0,
+                "{unusable}"
+            );
         }
     }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose,
 };
 use rustls::pki_types::PrivateKeyDer;
 
@@ -31,10 +31,14 @@ impl Authority {
     pub fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Arc<Self>, String> {
         let der = chain.first().ok_or("there is no certificate")?;
         let certificate = pki::parse(der)?;
-        let constraints = certificate.basic_constraints().ok().flatten().map(|extension| extension.value);
+        let constraints = certificate
+            .basic_constraints()
+            .ok()
+            .flatten()
+            .map(|extension| extension.value);
         let constraints = constraints.filter(|constraints| constraints.ca);
-        let constraints =
-            constraints.ok_or("tls.issueFor needs a CA, and this is a leaf. Remove issueFor to serve it")?;
+        let constraints = constraints
+            .ok_or("tls.issueFor needs a CA, and this is a leaf. Remove issueFor to serve it")?;
         let issuer = KeyPair::try_from(&key).and_then(|key| Issuer::from_ca_cert_der(der, key));
         Ok(Arc::new(Self {
             issuer: issuer.map_err(|error| format!("this CA cannot issue: {error}"))?,
@@ -54,14 +58,22 @@ impl Authority {
         previous: Option<&Self>,
         now: SystemTime,
     ) -> Result<Serving, String> {
-        let previous = previous
-            .filter(|old| old.chain != self.chain && old.allows_intermediates && self.allows_intermediates);
-        let (chain, key) =
-            self.sign(names, previous, now).map_err(|error| format!("cannot issue a leaf: {error}"))?;
+        let previous = previous.filter(|old| {
+            old.chain != self.chain && old.allows_intermediates && self.allows_intermediates
+        });
+        let (chain, key) = self
+            .sign(names, previous, now)
+            .map_err(|error| format!("cannot issue a leaf: {error}"))?;
         let mut serving = Serving::new(chain, key.into())?;
         serving.not_after = serving.not_after.min(self.not_after);
-        serving.renewal =
-            Some((Arc::clone(self), now + if previous.is_some() { OVERLAP } else { RENEW_AFTER }));
+        serving.renewal = Some((
+            Arc::clone(self),
+            now + if previous.is_some() {
+                OVERLAP
+            } else {
+                RENEW_AFTER
+            },
+        ));
         Ok(serving)
     }
 
@@ -83,7 +95,8 @@ impl Authority {
                 bridge.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
                 bridge.key_usages = vec![KeyUsagePurpose::KeyCertSign];
                 vec![
-                    leaf.signed_by(&key, &Issuer::from_params(&bridge, &bridge_key))?.into(),
+                    leaf.signed_by(&key, &Issuer::from_params(&bridge, &bridge_key))?
+                        .into(),
                     bridge.signed_by(&bridge_key, &self.issuer)?.into(),
                     bridge.signed_by(&bridge_key, &previous.issuer)?.into(),
                 ]
@@ -95,10 +108,16 @@ impl Authority {
     }
 }
 
-fn params(common_name: &str, names: &[String], now: SystemTime) -> Result<CertificateParams, rcgen::Error> {
+fn params(
+    common_name: &str,
+    names: &[String],
+    now: SystemTime,
+) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(names)?;
     params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     params.use_authority_key_identifier_extension = true;
     // Backdated for an API server whose clock is behind.
     params.not_before = (now - HOUR).into();
@@ -142,6 +161,15 @@ mod tests {
         let (names, now) = (["hook.demo.svc".to_owned()], SystemTime::now());
         let bridged = authority().issue(&names, Some(&authority()), now).unwrap();
         assert_eq!(bridged.key.cert.len(), 4);
-        assert_eq!(bridged.renewed(&names, now + OVERLAP).unwrap().unwrap().key.cert.len(), 2);
+        assert_eq!(
+            bridged
+                .renewed(&names, now + OVERLAP)
+                .unwrap()
+                .unwrap()
+                .key
+                .cert
+                .len(),
+            2
+        );
     }
 }

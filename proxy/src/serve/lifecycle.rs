@@ -31,7 +31,11 @@ impl Lifecycle {
     }
 
     pub async fn reached(&self, phase: Phase) {
-        let _ = self.0.subscribe().wait_for(|current| *current >= phase).await;
+        let _ = self
+            .0
+            .subscribe()
+            .wait_for(|current| *current >= phase)
+            .await;
     }
 }
 
@@ -53,7 +57,11 @@ impl Signals {
 }
 
 pub async fn run(process: &Process, signals: Signals) {
-    let Signals { mut terminate, mut interrupt, mut drain } = signals;
+    let Signals {
+        mut terminate,
+        mut interrupt,
+        mut drain,
+    } = signals;
     let phase = &process.lifecycle;
     let (stop, mut stopped) = watch::channel(false);
 
@@ -77,7 +85,13 @@ pub async fn run(process: &Process, signals: Signals) {
         };
         stop.send_replace(true);
         let finish = async {
-            phase.reached(if waits_for_delay { Phase::Shedding } else { Phase::Draining }).await;
+            phase
+                .reached(if waits_for_delay {
+                    Phase::Shedding
+                } else {
+                    Phase::Draining
+                })
+                .await;
             phase.0.send_replace(Phase::Closing);
             // The pause comes first, so that connections in the kernel's queue have been taken up.
             loop {

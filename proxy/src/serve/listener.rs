@@ -63,14 +63,20 @@ fn listen(address: SocketAddr, takes_ipv4: bool) -> io::Result<TcpListener> {
 
 /// `POD_IPS` from the downward API if it is set, since on the host's network the interfaces are the node's.
 fn pod_addresses() -> Result<Vec<IpAddr>, String> {
-    if let Some(list) = std::env::var("POD_IPS").ok().filter(|list| !list.is_empty()) {
+    if let Some(list) = std::env::var("POD_IPS")
+        .ok()
+        .filter(|list| !list.is_empty())
+    {
         let parsed: Result<_, _> = list.split(',').map(|ip| ip.trim().parse()).collect();
-        return parsed
-            .map_err(|_| format!("POD_IPS is {list:?}, not a list of addresses. Set it from status.podIPs"));
+        return parsed.map_err(|_| {
+            format!("POD_IPS is {list:?}, not a list of addresses. Set it from status.podIPs")
+        });
     }
-    let interfaces =
-        if_addrs::get_if_addrs().map_err(|error| format!("cannot list the pod's addresses: {error}"))?;
-    let own = interfaces.iter().filter(|interface| !interface.is_loopback() && !interface.is_link_local());
+    let interfaces = if_addrs::get_if_addrs()
+        .map_err(|error| format!("cannot list the pod's addresses: {error}"))?;
+    let own = interfaces
+        .iter()
+        .filter(|interface| !interface.is_loopback() && !interface.is_link_local());
     let mut ips: Vec<_> = own.map(if_addrs::Interface::ip).collect();
     ips.sort();
     ips.dedup();
@@ -82,7 +88,10 @@ fn pod_addresses() -> Result<Vec<IpAddr>, String> {
 }
 
 pub fn addresses(listeners: &[TcpListener]) -> Vec<SocketAddr> {
-    listeners.iter().filter_map(|listener| listener.local_addr().ok()).collect()
+    listeners
+        .iter()
+        .filter_map(|listener| listener.local_addr().ok())
+        .collect()
 }
 
 /// The next connection and its peer. Errors pass, so they are outlived.

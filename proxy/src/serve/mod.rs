@@ -70,8 +70,10 @@ impl Server {
         runtime::raise_open_file_limit();
         let listeners = listener::bind("listen", &config.listen)?;
         let admin_listeners = listener::bind("admin.listen", &config.admin_listen)?;
-        let (addresses, admin_addresses) =
-            (listener::addresses(&listeners), listener::addresses(&admin_listeners));
+        let (addresses, admin_addresses) = (
+            listener::addresses(&listeners),
+            listener::addresses(&admin_listeners),
+        );
         let mode = config.mode.as_str();
 
         let (reloader, snapshot) = Reloader::new(path, config)?;
@@ -90,7 +92,12 @@ impl Server {
         admin::spawn(admin_listeners, &process);
         tokio::spawn(tidy(Arc::clone(&process)));
 
-        let list = |all: &[SocketAddr]| all.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let list = |all: &[SocketAddr]| {
+            all.iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(",")
+        };
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(
             version,

@@ -40,15 +40,22 @@ pub async fn handle(process: &Process, peer: &Peer, request: Request<Incoming>) 
     let mut body = RequestBody::arriving(body);
     let mut record = Record::begin(&snapshot, &head, peer.seat.peer);
     let deadline = record.started + callers_timeout(&head.uri);
-    let judge = Judge { snapshot: &snapshot, peer, deadline };
+    let judge = Judge {
+        snapshot: &snapshot,
+        peer,
+        deadline,
+    };
 
     let verdict = judge.request(&head, &mut body, &mut record).await;
     if body.is_cut_short {
         return answer::error(Reason::MalformedReview, false);
     }
     let proof = verdict.or_else(|refusal| {
-        let Some(unverified) = Proof::unverified(&snapshot.config) else { return Err(refusal) };
-        peer.seat.promote(Standing::Observed, snapshot.config.limits.max_connections);
+        let Some(unverified) = Proof::unverified(&snapshot.config) else {
+            return Err(refusal);
+        };
+        peer.seat
+            .promote(Standing::Observed, snapshot.config.limits.max_connections);
         record.would_refuse(refusal);
         Ok(unverified)
     });
@@ -56,18 +63,26 @@ pub async fn handle(process: &Process, peer: &Peer, request: Request<Incoming>) 
         Ok(proof) => {
             record.forwarding(&proof);
             let request = upstream::Outbound::new(&head, proof, body, &snapshot.config);
-            upstream::send(snapshot.upstream.as_ref(), request, deadline).await.map_or_else(
-                |failure| {
-                    record.failed(failure.refusal.clone());
-                    answer::error(failure.refusal.reason, failure.was_sent)
-                },
-                answer::relay,
-            )
+            upstream::send(snapshot.upstream.as_ref(), request, deadline)
+                .await
+                .map_or_else(
+                    |failure| {
+                        record.failed(failure.refusal.clone());
+                        answer::error(failure.refusal.reason, failure.was_sent)
+                    },
+                    answer::relay,
+                )
         }
         Err(refusal) => {
             let reason = refusal.reason;
             record.refused(refusal);
-            Box::pin(answer::refusal(reason, record.route, body, &mut record.trail)).await
+            Box::pin(answer::refusal(
+                reason,
+                record.route,
+                body,
+                &mut record.trail,
+            ))
+            .await
         }
     };
     if process.lifecycle.is_draining() {
@@ -99,7 +114,10 @@ impl<'a> Judge<'a> {
             RouteType::Conversion => {
                 let conversion = call.conversion(trail)?;
                 let bytes = body.read(&self.allowance(RouteType::Conversion)).await?;
-                skim(bytes, trail, move |bytes, trail| conversion.admit(bytes, trail)).await
+                skim(bytes, trail, move |bytes, trail| {
+                    conversion.admit(bytes, trail)
+                })
+                .await
             }
             RouteType::Admission => {
                 let caller = match self.authenticate(&call, trail) {
@@ -111,15 +129,31 @@ impl<'a> Judge<'a> {
                 self.take_seat()?;
                 let bytes = body.read(&self.allowance(RouteType::Admission)).await?;
                 let config = Arc::clone(config);
-                skim(bytes, trail, move |bytes, trail| caller.admit(bytes, &config, trail)).await
+                skim(bytes, trail, move |bytes, trail| {
+                    caller.admit(bytes, &config, trail)
+                })
+                .await
             }
         }
     }
 
     fn authenticate(&self, call: &Call<'_>, trail: &mut Trail) -> Result<Caller, Refusal> {
-        let Snapshot { config, keyring, client_trust, .. } = self.snapshot;
-        let keys = Keys { sets: &keyring.sets(), max_age: config.limits.max_key_age, now: SystemTime::now() };
-        call.authenticate(&keys, || self.peer.certificate.verdict(client_trust.as_ref()), trail)
+        let Snapshot {
+            config,
+            keyring,
+            client_trust,
+            ..
+        } = self.snapshot;
+        let keys = Keys {
+            sets: &keyring.sets(),
+            max_age: config.limits.max_key_age,
+            now: SystemTime::now(),
+        };
+        call.authenticate(
+            &keys,
+            || self.peer.certificate.verdict(client_trust.as_ref()),
+            trail,
+        )
     }
 
     /// `observe` starts the fetch but never waits for it. Only a connection that has shown a credential before
@@ -132,7 +166,14 @@ impl<'a> Judge<'a> {
     ) -> Result<Caller, Refusal> {
         let issuer = trail.claimed_issuer.clone().unwrap_or_default();
         let is_known = self.peer.seat.standing() == Standing::Known;
-        let until = self.deadline.min(Instant::now() + if is_known { COOLDOWN + KEY_WAIT } else { KEY_WAIT });
+        let until = self.deadline.min(
+            Instant::now()
+                + if is_known {
+                    COOLDOWN + KEY_WAIT
+                } else {
+                    KEY_WAIT
+                },
+        );
         let mut verdict = Err(first);
         loop {
             let mut refreshes = self.snapshot.keyring.refresh(&issuer);
@@ -159,15 +200,32 @@ impl<'a> Judge<'a> {
         if self.peer.seat.promote(Standing::Known, limit) || !self.is_enforcing() {
             return Ok(());
         }
-        Err(Refusal::new(Reason::Overloaded, format!("at most {limit} connections"), "one more"))
+        Err(Refusal::new(
+            Reason::Overloaded,
+            format!("at most {limit} connections"),
+            "one more",
+        ))
     }
 
     fn allowance(&self, kind: RouteType) -> Allowance<'a> {
-        let Snapshot { config, admission_budget, conversion_budget, .. } = self.snapshot;
+        let Snapshot {
+            config,
+            admission_budget,
+            conversion_budget,
+            ..
+        } = self.snapshot;
         let (limits, is_anonymous) = (&config.limits, kind == RouteType::Conversion);
         Allowance {
-            max_size: if is_anonymous { limits.max_conversion_size } else { limits.max_body_size },
-            budget: if is_anonymous { conversion_budget } else { admission_budget },
+            max_size: if is_anonymous {
+                limits.max_conversion_size
+            } else {
+                limits.max_body_size
+            },
+            budget: if is_anonymous {
+                conversion_budget
+            } else {
+                admission_budget
+            },
             waits_for_budget: self.is_enforcing(),
             is_anonymous,
             body_timeout: limits.body_timeout,
@@ -181,7 +239,10 @@ impl<'a> Judge<'a> {
 }
 
 fn lacks_key(refusal: &Refusal) -> bool {
-    matches!(refusal.reason, Reason::UnknownKey | Reason::KeysUnavailable | Reason::UnknownIssuer)
+    matches!(
+        refusal.reason,
+        Reason::UnknownKey | Reason::KeysUnavailable | Reason::UnknownIssuer
+    )
 }
 
 /// Megabytes take milliseconds, so they are checked on another thread while small calls go on.

@@ -74,7 +74,12 @@ impl<'a> Record<'a> {
     }
 
     pub fn refused(&mut self, refusal: Refusal) {
-        self.traffic.saw_refused(refusal.reason, self.peer, self.trail.subject(), self.head.uri.path());
+        self.traffic.saw_refused(
+            refusal.reason,
+            self.peer,
+            self.trail.subject(),
+            self.head.uri.path(),
+        );
         (self.outcome, self.refusal) = (Outcome::Refused, Some(refusal));
     }
 
@@ -106,15 +111,19 @@ impl<'a> Record<'a> {
         let Some(refusal) = &self.refusal else {
             // A probe or a conversion may be from anyone, so even at this level they are bounded.
             static ANONYMOUS: Throttle = Throttle::new();
-            let is_allowed =
-                || self.trail.subject().is_some() || ANONYMOUS.allow(self.started.into_std()).is_some();
+            let is_allowed = || {
+                self.trail.subject().is_some() || ANONYMOUS.allow(self.started.into_std()).is_some()
+            };
             if tracing::enabled!(tracing::Level::DEBUG) && is_allowed() {
                 line!(debug, "call forwarded",);
             }
             return;
         };
-        let throttle = &THROTTLES[refusal.reason as usize][usize::from(self.trail.subject().is_some())];
-        let Some(suppressed) = throttle.allow(self.started.into_std()) else { return };
+        let throttle =
+            &THROTTLES[refusal.reason as usize][usize::from(self.trail.subject().is_some())];
+        let Some(suppressed) = throttle.allow(self.started.into_std()) else {
+            return;
+        };
         let message = match self.outcome {
             Outcome::Observed => "enforce would refuse this call",
             Outcome::Unchecked => "call forwarded with its body unchecked",
@@ -135,7 +144,11 @@ impl<'a> Record<'a> {
 impl Drop for Record<'_> {
     fn drop(&mut self) {
         let was_cut_short = self.status.is_none() && self.outcome != Outcome::Refused;
-        let outcome = if was_cut_short { Outcome::Abandoned } else { self.outcome };
+        let outcome = if was_cut_short {
+            Outcome::Abandoned
+        } else {
+            self.outcome
+        };
         self.traffic.count(
             outcome,
             self.refusal.as_ref().map(|refusal| refusal.reason),

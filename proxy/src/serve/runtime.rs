@@ -10,25 +10,43 @@ use tokio::runtime::{Builder, Runtime};
 pub fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
     let cores = available_parallelism().map_or(1, usize::from);
     let threads = threads.map_or_else(|| cpu_limit().unwrap_or(1).clamp(1, cores), usize::from);
-    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let mut builder = if threads == 1 {
+        Builder::new_current_thread()
+    } else {
+        Builder::new_multi_thread()
+    };
     builder.worker_threads(threads).enable_all().build()
 }
 
 fn cpu_limit() -> Option<usize> {
     let read = |name: &str| fs::read_to_string(format!("/sys/fs/cgroup/{name}")).ok();
-    let cgroup_v1 = || Some(format!("{} {}", read("cpu/cpu.cfs_quota_us")?, read("cpu/cpu.cfs_period_us")?));
+    let cgroup_v1 = || {
+        Some(format!(
+            "{} {}",
+            read("cpu/cpu.cfs_quota_us")?,
+            read("cpu/cpu.cfs_period_us")?
+        ))
+    };
     whole_cpus(&read("cpu.max").or_else(cgroup_v1)?)
 }
 
 fn whole_cpus(quota_and_period: &str) -> Option<usize> {
-    let mut numbers = quota_and_period.split_whitespace().map(|word| word.parse::<usize>().ok());
+    let mut numbers = quota_and_period
+        .split_whitespace()
+        .map(|word| word.parse::<usize>().ok());
     numbers.next()??.checked_div(numbers.next()??)
 }
 
 /// The usual soft limit, 1024, is below the connection limits.
 pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
 }
 
 #[cfg(test)]

@@ -58,8 +58,18 @@ impl Seats {
         let (id, occupant) = (table.next_id, Arc::default());
         table.next_id += 1;
         table.counts[Standing::Stranger as usize] += 1;
-        table.strangers.entry(peer).or_default().insert(id, Arc::clone(&occupant));
-        Seat { seats: self.clone(), peer, id, standing: Lock::new(Standing::Stranger), occupant }
+        table
+            .strangers
+            .entry(peer)
+            .or_default()
+            .insert(id, Arc::clone(&occupant));
+        Seat {
+            seats: self.clone(),
+            peer,
+            id,
+            standing: Lock::new(Standing::Stranger),
+            occupant,
+        }
     }
 
     pub fn evict_a_stranger(&self) -> bool {
@@ -81,9 +91,16 @@ impl Table {
             let older_half = held.iter().take(held.len().div_ceil(2));
             let mut idle = older_half.filter(|(_, occupant)| !occupant.is_busy.load(Relaxed));
             let idle = idle.next().map(|(id, _)| id);
-            Some((held.len(), idle.is_some(), Reverse(*idle.or(held.keys().next())?), *peer))
+            Some((
+                held.len(),
+                idle.is_some(),
+                Reverse(*idle.or(held.keys().next())?),
+                *peer,
+            ))
         });
-        let Some(victim) = candidates.max().and_then(|(_, _, id, peer)| self.remove_stranger(peer, id.0))
+        let Some(victim) = candidates
+            .max()
+            .and_then(|(_, _, id, peer)| self.remove_stranger(peer, id.0))
         else {
             return false;
         };
@@ -164,9 +181,14 @@ mod tests {
     fn a_flood_displaces_only_its_own_address() {
         let seats = Seats::default();
         let api_server = seats.take([10, 0, 0, 1].into(), 4);
-        let flood: Vec<_> = (0..100).map(|_| seats.take([10, 0, 0, 2].into(), 4)).collect();
+        let flood: Vec<_> = (0..100)
+            .map(|_| seats.take([10, 0, 0, 2].into(), 4))
+            .collect();
         assert_eq!(seats.counts(), (4, 0));
-        assert!(!flood[0].promote(Known, 4), "the oldest of the flood has lost its seat");
+        assert!(
+            !flood[0].promote(Known, 4),
+            "the oldest of the flood has lost its seat"
+        );
         assert!(api_server.promote(Known, 4));
         drop((api_server, flood));
         assert_eq!(seats.counts(), (0, 0));
@@ -177,7 +199,9 @@ mod tests {
         let seats = Seats::default();
         let converting = seats.take([10, 0, 0, 1].into(), 4);
         let _call = converting.busy();
-        let _flood: Vec<_> = (0..100).map(|host| seats.take([10, 0, 1, host].into(), 4)).collect();
+        let _flood: Vec<_> = (0..100)
+            .map(|host| seats.take([10, 0, 1, host].into(), 4))
+            .collect();
         assert!(converting.promote(Known, 4));
     }
 

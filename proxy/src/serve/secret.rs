@@ -37,13 +37,18 @@ impl FollowedSecret {
         let task = tokio::spawn(async move {
             loop {
                 if let Err(error) = follow(&name, &directory, &publish).await {
-                    let fix = "If it exists, the pod's service account needs `get` and `watch` on it";
+                    let fix =
+                        "If it exists, the pod's service account needs `get` and `watch` on it";
                     publish(Err(format!("cannot read Secret {name}: {error}. {fix}")));
                 }
                 tokio::time::sleep(RETRY).await;
             }
         });
-        Self { target, latest, task: task.abort_handle() }
+        Self {
+            target,
+            latest,
+            task: task.abort_handle(),
+        }
     }
 
     pub fn is_for(&self, name: &str, service_account_dir: &Path) -> bool {
@@ -62,12 +67,18 @@ impl Drop for FollowedSecret {
     }
 }
 
-async fn follow(name: &str, service_account_dir: &Path, publish: &impl Fn(Contents)) -> Result<(), String> {
+async fn follow(
+    name: &str,
+    service_account_dir: &Path,
+    publish: &impl Fn(Contents),
+) -> Result<(), String> {
     let server = ApiServer::connect(service_account_dir).await?;
-    let secrets =
-        format!("/api/v1/namespaces/{}/secrets", files::read_word(&service_account_dir.join("namespace"))?);
-    let secret =
-        serde_json::from_slice(&server.get(&format!("{secrets}/{name}")).await?).or(Err("it is not JSON"))?;
+    let secrets = format!(
+        "/api/v1/namespaces/{}/secrets",
+        files::read_word(&service_account_dir.join("namespace"))?
+    );
+    let secret = serde_json::from_slice(&server.get(&format!("{secrets}/{name}")).await?)
+        .or(Err("it is not JSON"))?;
     publish(key_pair(name, &secret));
     // The selector is what lets a Role that names this one Secret allow the watch.
     let query = format!("{secrets}?fieldSelector=metadata.name%3D{name}");
@@ -77,14 +88,20 @@ async fn follow(name: &str, service_account_dir: &Path, publish: &impl Fn(Conten
         }
     });
     if let Err(error) = watched.await {
-        tracing::debug!(secret = name, error, "the watch ended; reading the Secret again");
+        tracing::debug!(
+            secret = name,
+            error,
+            "the watch ended; reading the Secret again"
+        );
     }
     Ok(())
 }
 
 fn key_pair(name: &str, secret: &Value) -> Contents {
     let entry = |key: &str| {
-        let bytes = secret["data"][key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let bytes = secret["data"][key]
+            .as_str()
+            .and_then(|text| BASE64_STANDARD.decode(text).ok());
         bytes.ok_or_else(|| format!("Secret {name} has no {key} yet"))
     };
     Ok(vec![entry("tls.crt")?, entry("tls.key")?])

@@ -55,7 +55,10 @@ pub struct Traffic {
 
 impl Default for Traffic {
     fn default() -> Self {
-        Self { routes: Vec::new(), unrouted: RouteTraffic::new("none".into(), None) }
+        Self {
+            routes: Vec::new(),
+            unrouted: RouteTraffic::new("none".into(), None),
+        }
     }
 }
 
@@ -64,10 +67,17 @@ impl Traffic {
     pub fn updated(&self, routes: &[Route]) -> Self {
         let traffic = |route: &Route| {
             let (name, kind) = (route.to_string(), Some(route.kind));
-            let kept = self.routes.iter().find(|old| *old.name == name && old.kind == kind);
-            kept.cloned().unwrap_or_else(|| RouteTraffic::new(name.into(), kind))
+            let kept = self
+                .routes
+                .iter()
+                .find(|old| *old.name == name && old.kind == kind);
+            kept.cloned()
+                .unwrap_or_else(|| RouteTraffic::new(name.into(), kind))
         };
-        Self { routes: routes.iter().map(traffic).collect(), unrouted: Arc::clone(&self.unrouted) }
+        Self {
+            routes: routes.iter().map(traffic).collect(),
+            unrouted: Arc::clone(&self.unrouted),
+        }
     }
 }
 
@@ -90,15 +100,28 @@ struct Seen {
 impl RouteTraffic {
     fn new(name: Arc<str>, kind: Option<RouteType>) -> Arc<Self> {
         let duration = histogram!(metric::DURATION, "route" => Arc::clone(&name));
-        Arc::new(Self { name, kind, duration, seen: Lock::default() })
+        Arc::new(Self {
+            name,
+            kind,
+            duration,
+            seen: Lock::default(),
+        })
     }
 
     pub fn count(&self, outcome: Outcome, reason: Option<Reason>, duration: Duration) {
         let register = || {
-            let (route, reason) = (Arc::clone(&self.name), reason.map_or("none", Reason::as_str));
+            let (route, reason) = (
+                Arc::clone(&self.name),
+                reason.map_or("none", Reason::as_str),
+            );
             counter!(metric::REQUESTS, "route" => route, "outcome" => outcome.as_str(), "reason" => reason)
         };
-        self.seen.lock().counters.entry((outcome, reason)).or_insert_with(register).increment(1);
+        self.seen
+            .lock()
+            .counters
+            .entry((outcome, reason))
+            .or_insert_with(register)
+            .increment(1);
         self.duration.record(duration);
     }
 

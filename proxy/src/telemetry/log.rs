@@ -14,12 +14,20 @@ static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 
 pub fn init(format: LogFormat, level: LogLevel) {
     let (filter, handle) = reload::Layer::new(only_ours(level));
-    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     let lines = match format {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
-    if Registry::default().with(filter).with(lines).try_init().is_ok() {
+    if Registry::default()
+        .with(filter)
+        .with(lines)
+        .try_init()
+        .is_ok()
+    {
         let _ = FILTER.set(handle);
         std::panic::set_hook(Box::new(log_panic));
     }
@@ -69,13 +77,20 @@ impl Throttle {
     const PERIOD: Duration = Duration::from_secs(10);
 
     pub const fn new() -> Self {
-        Self(Lock::new(Window { start: None, written: 0, suppressed: 0 }))
+        Self(Lock::new(Window {
+            start: None,
+            written: 0,
+            suppressed: 0,
+        }))
     }
 
     /// Leave to write a line, with the number of lines left out since the last one, if any were.
     pub fn allow(&self, now: Instant) -> Option<Option<u64>> {
         let mut window = self.0.lock();
-        if window.start.is_none_or(|start| now.duration_since(start) >= Self::PERIOD) {
+        if window
+            .start
+            .is_none_or(|start| now.duration_since(start) >= Self::PERIOD)
+        {
             (window.start, window.written) = (Some(now), 0);
         }
         if window.written == Self::LINES {

@@ -35,10 +35,15 @@ table! {
 }
 
 /// From a tenth of a millisecond to the API server's longest timeout.
-const BUCKETS: [f64; 12] = [0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 3.0, 10.0, 30.0];
+const BUCKETS: [f64; 12] = [
+    0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 3.0, 10.0, 30.0,
+];
 
 fn recorder() -> PrometheusRecorder {
-    let recorder = PrometheusBuilder::new().set_buckets(&BUCKETS).unwrap_or_default().build_recorder();
+    let recorder = PrometheusBuilder::new()
+        .set_buckets(&BUCKETS)
+        .unwrap_or_default()
+        .build_recorder();
     describe(&recorder);
     recorder
 }

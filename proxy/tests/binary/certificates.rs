@@ -3,15 +3,24 @@ use integration::*;
 use rcgen::KeyPair;
 
 fn pem(label: &str, der: &[u8]) -> String {
-    let lines: Vec<_> = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk)).collect();
-    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", lines.join("\n"))
+    let lines: Vec<_> = der
+        .chunks(48)
+        .map(|chunk| BASE64_STANDARD.encode(chunk))
+        .collect();
+    format!(
+        "-----BEGIN {label}-----\n{}\n-----END {label}-----\n",
+        lines.join("\n")
+    )
 }
 
 /// The PKCS#1 or SEC1 key inside a PKCS#8 one.
 fn inner_key(pair: &Pair) -> Vec<u8> {
     let pkcs8 = private_key(pair.key.as_bytes()).unwrap();
     let (_, parsed) = x509_parser::der_parser::parse_der(pkcs8.secret_der()).unwrap();
-    parsed.as_sequence().unwrap()[2].as_slice().unwrap().to_vec()
+    parsed.as_sequence().unwrap()[2]
+        .as_slice()
+        .unwrap()
+        .to_vec()
 }
 
 fn trusts(ca: &Ca, proxy: &Proxy) -> bool {
@@ -22,20 +31,45 @@ fn trusts(ca: &Ca, proxy: &Proxy) -> bool {
 fn pem_files_work_as_tools_and_people_save_them() {
     let stage = Stage::default();
     let issue = |algorithm| {
-        stage.ca.issue_with(&["hook.demo.svc"], KeyPair::generate_for(algorithm).unwrap(), |_| {}).unwrap()
+        stage
+            .ca
+            .issue_with(
+                &["hook.demo.svc"],
+                KeyPair::generate_for(algorithm).unwrap(),
+                |_| {},
+            )
+            .unwrap()
     };
-    let (rsa, ec) = (issue(&rcgen::PKCS_RSA_SHA256), issue(&rcgen::PKCS_ECDSA_P256_SHA256));
+    let (rsa, ec) = (
+        issue(&rcgen::PKCS_RSA_SHA256),
+        issue(&rcgen::PKCS_ECDSA_P256_SHA256),
+    );
     let sec1 = pem("EC PRIVATE KEY", &inner_key(&ec));
     let parameters = pem("EC PARAMETERS", &[6, 8, 42, 134, 72, 206, 61, 3, 1, 7]);
-    let both = |edit: &dyn Fn(&str) -> String| Pair { cert: edit(&ec.cert), key: edit(&ec.key) };
+    let both = |edit: &dyn Fn(&str) -> String| Pair {
+        cert: edit(&ec.cert),
+        key: edit(&ec.key),
+    };
     let pairs = [
         issue(&rcgen::PKCS_ED25519),
         issue(&rcgen::PKCS_ECDSA_P384_SHA384),
-        Pair { key: pem("RSA PRIVATE KEY", &inner_key(&rsa)), ..rsa.clone() },
+        Pair {
+            key: pem("RSA PRIVATE KEY", &inner_key(&rsa)),
+            ..rsa.clone()
+        },
         rsa,
-        Pair { key: format!("{parameters}{sec1}"), ..ec.clone() },
-        Pair { key: sec1, ..ec.clone() },
-        Pair { cert: ec.cert.clone() + &stage.ca.pem(), ..ec.clone() },
+        Pair {
+            key: format!("{parameters}{sec1}"),
+            ..ec.clone()
+        },
+        Pair {
+            key: sec1,
+            ..ec.clone()
+        },
+        Pair {
+            cert: ec.cert.clone() + &stage.ca.pem(),
+            ..ec.clone()
+        },
         both(&|_| ec.key.clone() + &ec.cert),
         both(&|text| format!("Bag Attributes\n    friendlyName: hook\n{text}\nthe end")),
         both(&|text| format!("\u{feff}{}", text.replace('\n', "\r\n"))),
@@ -50,15 +84,40 @@ fn pem_files_work_as_tools_and_people_save_them() {
 #[test]
 fn unusable_pem_files_are_named_with_the_fix() {
     let stage = Stage::default();
-    let (pair, other) = (stage.ca.issue(&["a"]).unwrap(), stage.ca.issue(&["b"]).unwrap());
+    let (pair, other) = (
+        stage.ca.issue(&["a"]).unwrap(),
+        stage.ca.issue(&["b"]).unwrap(),
+    );
     for (cert, key, error) in [
-        (&pair.cert[..200], &pair.key[..], "tls.crt: a PEM block is cut short"),
-        (&pair.key, &pair.key, "tls.crt: it has no PEM block of type CERTIFICATE"),
-        (&pair.cert, &pair.cert, "tls.key: it has no whole PKCS#1, SEC1 or PKCS#8 key"),
-        (&pair.cert, &pem("ENCRYPTED PRIVATE KEY", &[1]), "Decrypt it"),
+        (
+            &pair.cert[..200],
+            &pair.key[..],
+            "tls.crt: a PEM block is cut short",
+        ),
+        (
+            &pair.key,
+            &pair.key,
+            "tls.crt: it has no PEM block of type CERTIFICATE",
+        ),
+        (
+            &pair.cert,
+            &pair.cert,
+            "tls.key: it has no whole PKCS#1, SEC1 or PKCS#8 key",
+        ),
+        (
+            &pair.cert,
+            &pem("ENCRYPTED PRIVATE KEY", &[1]),
+            "Decrypt it",
+        ),
         (&pair.cert, &other.key, "Use a matching pair"),
     ] {
-        stage.files.put_pair("tls", &Pair { cert: cert.into(), key: key.into() });
+        stage.files.put_pair(
+            "tls",
+            &Pair {
+                cert: cert.into(),
+                key: key.into(),
+            },
+        );
         cli(&["check", "--config", &stage.configure(json!({}))], "").fails_with(&[error]);
     }
 }
@@ -66,7 +125,13 @@ fn unusable_pem_files_are_named_with_the_fix() {
 #[test]
 fn without_a_certificate_it_serves_probes_and_waits() {
     let stage = Stage::default();
-    stage.files.put_pair("empty", &Pair { cert: String::new(), key: String::new() });
+    stage.files.put_pair(
+        "empty",
+        &Pair {
+            cert: String::new(),
+            key: String::new(),
+        },
+    );
     for stem in ["absent", "empty"] {
         let proxy = stage.launch(
             json!({"tls": {"certFile": format!("{stem}.crt"), "keyFile": format!("{stem}.key")}}),
@@ -74,14 +139,26 @@ fn without_a_certificate_it_serves_probes_and_waits() {
         );
         assert_eq!(proxy.admin("/livez").status, 200);
         let readiness = proxy.admin("/readyz");
-        assert!(readiness.status == 503 && readiness.body.contains("certificate"), "{readiness:?}");
-        let kubelet =
-            reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
-        let probe =
-            block_on(async { kubelet.get(format!("https://{}/healthz", proxy.address())).send().await });
+        assert!(
+            readiness.status == 503 && readiness.body.contains("certificate"),
+            "{readiness:?}"
+        );
+        let kubelet = reqwest::Client::builder()
+            .no_proxy()
+            .tls_danger_accept_invalid_certs(true)
+            .build()
+            .unwrap();
+        let probe = block_on(async {
+            kubelet
+                .get(format!("https://{}/healthz", proxy.address()))
+                .send()
+                .await
+        });
         assert_eq!(probe.unwrap().status(), 200);
 
-        stage.files.put_pair(stem, &stage.ca.issue(&["hook.demo.svc"]).unwrap());
+        stage
+            .files
+            .put_pair(stem, &stage.ca.issue(&["hook.demo.svc"]).unwrap());
         within(5, "it is ready", || proxy.admin("/readyz").status == 200);
         assert_eq!(proxy.verdict(&stage.call()), "ok");
     }
@@ -112,5 +189,8 @@ fn min_version_keeps_out_tls_1_2() {
     let stage = Stage::default();
     let old = Client::with(&stage.ca.pem(), None, &[&rustls::version::TLS12]);
     assert!(old.try_connect(stage.start(json!({})).address()).is_ok());
-    assert!(old.try_connect(stage.start(json!({"tls": {"minVersion": 1.3}})).address()).is_err());
+    assert!(
+        old.try_connect(stage.start(json!({"tls": {"minVersion": 1.3}})).address())
+            .is_err()
+    );
 }

@@ -8,17 +8,31 @@ pub fn settings() -> Value {
 }
 
 pub fn connect(stage: &Stage, proxy: &Proxy, pair: &Pair) -> Connection {
-    Client::with(&stage.ca.pem(), Some(pair), rustls::ALL_VERSIONS).try_connect(proxy.address()).unwrap()
+    Client::with(&stage.ca.pem(), Some(pair), rustls::ALL_VERSIONS)
+        .try_connect(proxy.address())
+        .unwrap()
 }
 
 pub fn untrusted(stage: &Stage) -> Vec<Pair> {
     let issue = |adjust: fn(&mut rcgen::CertificateParams)| {
-        stage.ca.issue_with(&["kube-apiserver"], rcgen::KeyPair::generate().unwrap(), adjust).unwrap()
+        stage
+            .ca
+            .issue_with(
+                &["kube-apiserver"],
+                rcgen::KeyPair::generate().unwrap(),
+                adjust,
+            )
+            .unwrap()
     };
     vec![
-        Ca::new("test CA").unwrap().issue(&["kube-apiserver"]).unwrap(),
+        Ca::new("test CA")
+            .unwrap()
+            .issue(&["kube-apiserver"])
+            .unwrap(),
         issue(|params| params.not_after = rcgen::date_time_ymd(2020, 1, 1)),
-        issue(|params| params.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth]),
+        issue(|params| {
+            params.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth]
+        }),
     ]
 }
 
@@ -27,12 +41,18 @@ fn a_listed_name_is_worth_every_group_and_skips_the_rules_about_tokens() {
     let stage = Stage::default();
     let route = json!({"path": "/validate", "binding": "mutating", "configurations": ["mutating/x"], "subjects": ["kube-apiserver"]});
     let proxy = stage.start(merged(settings(), json!({"routes": [route]})));
-    let verdict =
-        |name| connect(&stage, &proxy, &stage.ca.issue(&[name]).unwrap()).send(&stage.anonymous()).verdict();
+    let verdict = |name| {
+        connect(&stage, &proxy, &stage.ca.issue(&[name]).unwrap())
+            .send(&stage.anonymous())
+            .verdict()
+    };
     assert_eq!(verdict("kube-apiserver"), "ok");
     let expected = json!({"status": "verified", "subject": "kube-apiserver", "credential": "certificate", "api-group": "*"});
     assert_eq!(json!(identity(&stage.seen())), expected);
-    assert_eq!([verdict("system-node-1"), verdict("aggregator")], ["subject_not_allowed"; 2]);
+    assert_eq!(
+        [verdict("system-node-1"), verdict("aggregator")],
+        ["subject_not_allowed"; 2]
+    );
     assert!(stage.webhook.take_requests().is_empty());
 }
 
@@ -42,7 +62,9 @@ fn a_foreign_expired_or_server_only_certificate_is_refused_with_a_reason() {
     let proxy = stage.start(settings());
     for pair in untrusted(&stage) {
         assert_eq!(
-            connect(&stage, &proxy, &pair).send(&stage.anonymous()).verdict(),
+            connect(&stage, &proxy, &pair)
+                .send(&stage.anonymous())
+                .verdict(),
             "untrusted_certificate"
         );
     }
@@ -54,7 +76,10 @@ fn a_copied_certificate_without_its_key_is_worth_nothing() {
     let stage = Stage::default();
     let proxy = stage.start(settings());
     let real = stage.ca.issue(&["kube-apiserver"]).unwrap();
-    let copied = Pair { key: stage.ca.issue(&["other"]).unwrap().key, ..real.clone() };
+    let copied = Pair {
+        key: stage.ca.issue(&["other"]).unwrap().key,
+        ..real.clone()
+    };
     for version in [&TLS12, &TLS13] {
         let send = |pair| {
             Client::with(&stage.ca.pem(), Some(pair), &[version])
@@ -71,9 +96,21 @@ fn a_copied_certificate_without_its_key_is_worth_nothing() {
 fn a_presented_token_decides() {
     let stage = Stage::default();
     let proxy = stage.start(settings());
-    let mut trusted = connect(&stage, &proxy, &stage.ca.issue(&["kube-apiserver"]).unwrap());
-    assert_eq!(trusted.send(&stage.call_as("/validate", "batch")).verdict(), "group_not_attested");
-    assert_eq!(connect(&stage, &proxy, &untrusted(&stage)[0]).send(&stage.call()).verdict(), "ok");
+    let mut trusted = connect(
+        &stage,
+        &proxy,
+        &stage.ca.issue(&["kube-apiserver"]).unwrap(),
+    );
+    assert_eq!(
+        trusted.send(&stage.call_as("/validate", "batch")).verdict(),
+        "group_not_attested"
+    );
+    assert_eq!(
+        connect(&stage, &proxy, &untrusted(&stage)[0])
+            .send(&stage.call())
+            .verdict(),
+        "ok"
+    );
     assert_eq!(identity(&stage.seen())["credential"], "token");
 }
 
@@ -83,9 +120,13 @@ fn with_no_issuers_only_certificates_count() {
     let proxy = stage.start(merged(settings(), json!({"issuers": [], "origins": null})));
     stage.assert_refused(&proxy, &stage.call(), "unknown_issuer");
     assert_eq!(
-        connect(&stage, &proxy, &stage.ca.issue(&["kube-apiserver"]).unwrap())
-            .send(&stage.anonymous())
-            .verdict(),
+        connect(
+            &stage,
+            &proxy,
+            &stage.ca.issue(&["kube-apiserver"]).unwrap()
+        )
+        .send(&stage.anonymous())
+        .verdict(),
         "ok"
     );
 }
@@ -94,12 +135,26 @@ fn with_no_issuers_only_certificates_count() {
 fn an_open_connection_follows_changes_of_the_setting_and_the_ca() {
     let stage = Stage::default();
     let proxy = stage.start(json!({}));
-    let mut connection = connect(&stage, &proxy, &stage.ca.issue(&["kube-apiserver"]).unwrap());
-    assert_eq!(connection.send(&stage.anonymous()).verdict(), "missing_token");
+    let mut connection = connect(
+        &stage,
+        &proxy,
+        &stage.ca.issue(&["kube-apiserver"]).unwrap(),
+    );
+    assert_eq!(
+        connection.send(&stage.anonymous()).verdict(),
+        "missing_token"
+    );
     stage.files.put("clients.crt", stage.ca.pem());
-    stage.configure(merged(settings(), json!({"clientCertificates": {"caFile": "clients.crt"}})));
-    within(5, "the certificate counts", || connection.send(&stage.anonymous()).verdict() == "ok");
-    stage.files.put("clients.crt", Ca::new("next").unwrap().pem());
+    stage.configure(merged(
+        settings(),
+        json!({"clientCertificates": {"caFile": "clients.crt"}}),
+    ));
+    within(5, "the certificate counts", || {
+        connection.send(&stage.anonymous()).verdict() == "ok"
+    });
+    stage
+        .files
+        .put("clients.crt", Ca::new("next").unwrap().pem());
     within(5, "the old CA is out", || {
         connection.send(&stage.anonymous()).verdict() == "untrusted_certificate"
     });

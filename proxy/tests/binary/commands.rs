@@ -7,9 +7,20 @@ fn the_demo_shows_each_verdict_and_what_the_webhook_saw() {
     let shown = cli(&["demo"], "").succeeds();
     assert_contains(
         &shown,
-        &["missing_token", "wrong_audience", "group_not_attested", "x-webhook-auth-status: verified"],
+        &[
+            "missing_token",
+            "wrong_audience",
+            "group_not_attested",
+            "x-webhook-auth-status: verified",
+        ],
     );
-    assert_eq!([shown.matches("accepted with 200").count(), shown.matches("saw nothing").count()], [2, 3]);
+    assert_eq!(
+        [
+            shown.matches("accepted with 200").count(),
+            shown.matches("saw nothing").count()
+        ],
+        [2, 3]
+    );
     assert!(!shown.contains("system:admin") && !shown.contains("eyJ"));
 }
 
@@ -38,5 +49,8 @@ fn bash_completes_a_commands_flags() {
     let script = cli(&["completions", "bash"], "").succeeds();
     let press_tab = r#"COMP_WORDS=(webhook-auth-proxy explain --tok) COMP_CWORD=2
         _webhook__auth__proxy webhook-auth-proxy --tok explain; echo "${COMPREPLY[@]}""#;
-    assert_eq!(run(&mut Command::new("bash"), script + press_tab).succeeds(), "--token-file\n");
+    assert_eq!(
+        run(&mut Command::new("bash"), script + press_tab).succeeds(),
+        "--token-file\n"
+    );
 }

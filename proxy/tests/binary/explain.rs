@@ -4,11 +4,17 @@ use crate::{client_certificates, table};
 
 fn explain(stage: &Stage, args: &[&str], token: &str) -> Ran {
     let config = stage.files.arg("config.yaml");
-    cli(&[&["explain", "--config", &config, "--token-file", "-"], args].concat(), token)
+    cli(
+        &[&["explain", "--config", &config, "--token-file", "-"], args].concat(),
+        token,
+    )
 }
 
 fn verdict(ran: &Ran) -> &str {
-    let refusal = ran.stdout.lines().find_map(|line| line.strip_prefix("refused: ")?.split(' ').next());
+    let refusal = ran
+        .stdout
+        .lines()
+        .find_map(|line| line.strip_prefix("refused: ")?.split(' ').next());
     assert_eq!(ran.code, i32::from(refusal.is_some()), "{ran:?}");
     refusal.unwrap_or("ok")
 }
@@ -17,14 +23,39 @@ fn verdict(ran: &Ran) -> &str {
 fn explain_and_serve_agree_on_every_case() {
     let stage = Stage::default();
     let proxy = stage.start(table::settings(&stage));
-    for table::Case { name, call, verdict: expected } in table::cases(&stage) {
-        let token =
-            call.headers.iter().find(|(name, _)| name == "Authorization").map_or("", |(_, value)| value);
+    for table::Case {
+        name,
+        call,
+        verdict: expected,
+    } in table::cases(&stage)
+    {
+        let token = call
+            .headers
+            .iter()
+            .find(|(name, _)| name == "Authorization")
+            .map_or("", |(_, value)| value);
         let review = stage.files.put("review.json", &call.body);
-        let ran =
-            explain(&stage, &["--path", &call.target, "--method", &call.method, "--review", &review], token);
-        assert_eq!([verdict(&ran), &proxy.verdict(&call)], [expected; 2], "{name}");
-        assert!(!ran.stdout.contains("eyJ") && ran.stderr.is_empty(), "{name}: {ran:?}");
+        let ran = explain(
+            &stage,
+            &[
+                "--path",
+                &call.target,
+                "--method",
+                &call.method,
+                "--review",
+                &review,
+            ],
+            token,
+        );
+        assert_eq!(
+            [verdict(&ran), &proxy.verdict(&call)],
+            [expected; 2],
+            "{name}"
+        );
+        assert!(
+            !ran.stdout.contains("eyJ") && ran.stderr.is_empty(),
+            "{name}: {ran:?}"
+        );
     }
 }
 
@@ -33,12 +64,22 @@ fn they_agree_on_client_certificates_too() {
     let stage = Stage::default();
     let proxy = stage.start(client_certificates::settings());
     let trusted = ["kube-apiserver", "kubelet"].map(|name| stage.ca.issue(&[name]).unwrap());
-    let expected =
-        ["ok", "subject_not_allowed"].into_iter().chain(std::iter::repeat("untrusted_certificate"));
-    for (pair, expected) in trusted.into_iter().chain(client_certificates::untrusted(&stage)).zip(expected) {
+    let expected = ["ok", "subject_not_allowed"]
+        .into_iter()
+        .chain(std::iter::repeat("untrusted_certificate"));
+    for (pair, expected) in trusted
+        .into_iter()
+        .chain(client_certificates::untrusted(&stage))
+        .zip(expected)
+    {
         let ran = explain(
             &stage,
-            &["--path", "/validate", "--client-cert", &stage.files.put("client.crt", &pair.cert)],
+            &[
+                "--path",
+                "/validate",
+                "--client-cert",
+                &stage.files.put("client.crt", &pair.cert),
+            ],
             "",
         );
         let served = client_certificates::connect(&stage, &proxy, &pair).send(&stage.anonymous());
@@ -50,8 +91,11 @@ fn they_agree_on_client_certificates_too() {
 fn it_prints_each_check_in_order_then_the_rule_and_the_fix() {
     let stage = Stage::default();
     stage.configure(json!({"mode": "observe"}));
-    let ran =
-        explain(&stage, &["--path", "/validate"], &stage.token(json!({"aud": "https://other.svc/validate"})));
+    let ran = explain(
+        &stage,
+        &["--path", "/validate"],
+        &stage.token(json!({"aud": "https://other.svc/validate"})),
+    );
     let checks = ran
         .stdout
         .lines()
@@ -61,11 +105,19 @@ fn it_prints_each_check_in_order_then_the_rule_and_the_fix() {
         checks.collect::<Vec<_>>().join(" "),
         "path route method token issuer key signature expiry start audience"
     );
-    let evidence = ["expected  https://hook.demo.svc/validate", "received  https://other.svc/validate"];
+    let evidence = [
+        "expected  https://hook.demo.svc/validate",
+        "received  https://other.svc/validate",
+    ];
     assert_contains(&ran.stdout, &evidence);
     assert_contains(
         &ran.stdout,
-        &["refused: wrong_audience (401)", "rule: ", "fix: ", "The mode is observe"],
+        &[
+            "refused: wrong_audience (401)",
+            "rule: ",
+            "fix: ",
+            "The mode is observe",
+        ],
     );
 }
 
@@ -88,24 +140,49 @@ fn a_missing_attestation_comes_with_the_request_and_the_role_that_give_it() {
         ],
     );
 
-    stage.configure(json!({"routes": [{"path": "/validate", "configurations": ["mutating/defaults"]}]}));
+    stage.configure(
+        json!({"routes": [{"path": "/validate", "configurations": ["mutating/defaults"]}]}),
+    );
     let for_the_api = stage.token(json!({"aud": "api", "kubernetes.io": {"attestations": null}}));
     assert_contains(
         &explain(&stage, &["--path", "/validate"], &for_the_api).stdout,
-        &["an ordinary token", "MutatingWebhookConfiguration", r#""name": "defaults""#],
+        &[
+            "an ordinary token",
+            "MutatingWebhookConfiguration",
+            r#""name": "defaults""#,
+        ],
     );
 
     let draft = json!({"attestations": null, "attestationClaims": {"webhook-authentication.k8s.io/allowedAPIGroup": ["*"]}});
-    let ran = explain(&stage, &["--path", "/validate"], &stage.token(json!({"kubernetes.io": draft})));
-    assert_contains(&ran.stdout, &["draft claim names", "attestationClaims -> attestations"]);
+    let ran = explain(
+        &stage,
+        &["--path", "/validate"],
+        &stage.token(json!({"kubernetes.io": draft})),
+    );
+    assert_contains(
+        &ran.stdout,
+        &["draft claim names", "attestationClaims -> attestations"],
+    );
 }
 
 #[test]
 fn a_token_is_taken_as_people_paste_it_and_never_shown() {
     let stage = Stage::default();
     let (config, token) = (stage.configure(json!({})), stage.token(json!({})));
-    let from =
-        |file: &str| cli(&["explain", "--config", &config, "--path", "/validate", "--token-file", file], "");
+    let from = |file: &str| {
+        cli(
+            &[
+                "explain",
+                "--config",
+                &config,
+                "--path",
+                "/validate",
+                "--token-file",
+                file,
+            ],
+            "",
+        )
+    };
     for text in [
         format!("{token}\n"),
         format!("\u{feff}Bearer {token}\r\n"),
@@ -130,6 +207,13 @@ fn outside_the_pod_it_takes_the_clusters_keys_from_a_file() {
         &explain(&stage, &["--path", "/validate"], &token).stdout,
         &["keys_unavailable", "--cluster-keys"],
     );
-    let keys = stage.files.put("keys.json", json!({"keys": [stage.key.jwk()]}).to_string());
-    explain(&stage, &["--path", "/validate", "--cluster-keys", &keys], &token).succeeds();
+    let keys = stage
+        .files
+        .put("keys.json", json!({"keys": [stage.key.jwk()]}).to_string());
+    explain(
+        &stage,
+        &["--path", "/validate", "--cluster-keys", &keys],
+        &token,
+    )
+    .succeeds();
 }

@@ -6,7 +6,10 @@ use crate::table::conversion;
 
 pub fn identity(seen: &Seen) -> BTreeMap<String, String> {
     let ours = seen.headers().iter().filter_map(|(name, value)| {
-        Some((name.as_str().strip_prefix("x-webhook-auth-")?.to_owned(), value.to_str().unwrap().to_owned()))
+        Some((
+            name.as_str().strip_prefix("x-webhook-auth-")?.to_owned(),
+            value.to_str().unwrap().to_owned(),
+        ))
     });
     ours.collect()
 }
@@ -22,7 +25,10 @@ fn the_webhook_gets_the_same_bytes_and_the_verified_identity() {
     assert_eq!(answer.json()["response"]["allowed"], true);
 
     let seen = stage.seen();
-    assert_eq!((seen.uri().to_string().as_str(), &seen.body()[..]), (target, body.as_bytes()));
+    assert_eq!(
+        (seen.uri().to_string().as_str(), &seen.body()[..]),
+        (target, body.as_bytes())
+    );
     let expected = json!({
         "status": "verified",
         "subject": SUBJECT,
@@ -41,11 +47,26 @@ fn the_webhook_gets_the_same_bytes_and_the_verified_identity() {
 fn only_listed_headers_are_forwarded() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"forwardHeaders": ["X-Request-Id"]}));
-    let sent = ["X-Request-Id", "Traceparent", "Accept", "Cookie", "X-Forwarded-For", "Content-Encoding"];
-    let forged = ["X-Webhook-Auth-Subject", "X_Webhook_Auth_Subject", "X-Webhook-Auth-Extra"];
-    let call =
-        sent.iter().chain(&forged).fold(stage.call(), |call, name| call.header(name, "from-the-caller"));
-    assert_eq!(proxy.verdict(&call.header("Connection", "X-Webhook-Auth-Status").chunked()), "ok");
+    let sent = [
+        "X-Request-Id",
+        "Traceparent",
+        "Accept",
+        "Cookie",
+        "X-Forwarded-For",
+        "Content-Encoding",
+    ];
+    let forged = [
+        "X-Webhook-Auth-Subject",
+        "X_Webhook_Auth_Subject",
+        "X-Webhook-Auth-Extra",
+    ];
+    let call = sent.iter().chain(&forged).fold(stage.call(), |call, name| {
+        call.header(name, "from-the-caller")
+    });
+    assert_eq!(
+        proxy.verdict(&call.header("Connection", "X-Webhook-Auth-Status").chunked()),
+        "ok"
+    );
 
     let seen = stage.seen();
     let mut names: Vec<_> = seen
@@ -55,8 +76,24 @@ fn only_listed_headers_are_forwarded() {
         .filter(|name| !name.starts_with("x-webhook-auth-"))
         .collect();
     names.sort_unstable();
-    assert_eq!(names, ["accept", "content-length", "content-type", "host", "traceparent", "x-request-id"]);
-    assert_eq!(seen.headers().get_all("x-webhook-auth-subject").iter().collect::<Vec<_>>(), [SUBJECT]);
+    assert_eq!(
+        names,
+        [
+            "accept",
+            "content-length",
+            "content-type",
+            "host",
+            "traceparent",
+            "x-request-id"
+        ]
+    );
+    assert_eq!(
+        seen.headers()
+            .get_all("x-webhook-auth-subject")
+            .iter()
+            .collect::<Vec<_>>(),
+        [SUBJECT]
+    );
     assert_eq!(identity(&seen).len(), 9);
 }
 
@@ -64,9 +101,16 @@ fn only_listed_headers_are_forwarded() {
 fn exempt_calls_carry_no_identity_whatever_they_present() {
     let stage = Stage::default();
     let proxy = stage.start(json!({}));
-    for call in [Call::new("GET", "/healthz"), Call::post("/convert", conversion(json!([])))] {
+    for call in [
+        Call::new("GET", "/healthz"),
+        Call::post("/convert", conversion(json!([]))),
+    ] {
         assert_eq!(
-            proxy.verdict(&call.token(&stage.token(json!({}))).header("X-Webhook-Auth-Subject", "x")),
+            proxy.verdict(
+                &call
+                    .token(&stage.token(json!({})))
+                    .header("X-Webhook-Auth-Subject", "x")
+            ),
             "ok"
         );
         let seen = stage.seen();
@@ -91,7 +135,10 @@ fn text_in_claims_stays_text_in_headers() {
     let token = stage.token(json!({"sub": "a\r\nX-Evil: é", "jti": " padded"}));
     assert_eq!(proxy.verdict(&stage.anonymous().token(&token)), "ok");
     let identity = identity(&stage.seen());
-    assert_eq!([&identity["subject"], &identity["token-id"]], ["a%0D%0AX-Evil: %C3%A9", "%20padded"]);
+    assert_eq!(
+        [&identity["subject"], &identity["token-id"]],
+        ["a%0D%0AX-Evil: %C3%A9", "%20padded"]
+    );
 }
 
 #[test]
@@ -100,7 +147,9 @@ fn bodies_of_every_size_arrive_whole_with_or_without_a_length() {
     let proxy = stage.start(json!({}));
     let mut connection = proxy.connect();
     for size in [0, 16_000, 17_000, 262_000, 263_000, 3_000_000] {
-        let call = stage.call_as("/validate", "apps").body(review_of_size(size));
+        let call = stage
+            .call_as("/validate", "apps")
+            .body(review_of_size(size));
         for call in [call.clone(), call.chunked()] {
             assert_eq!(connection.send(&call).verdict(), "ok");
             assert!(stage.seen().body() == &call.body, "{size} bytes");
@@ -118,7 +167,11 @@ fn a_small_review_arrives_whole_wherever_it_is_split() {
         connection.write(&bytes[..split]).unwrap();
         pause(0.05);
         connection.write(&bytes[split..]).unwrap();
-        assert_eq!(connection.answer().unwrap().verdict(), "ok", "split at {split}");
+        assert_eq!(
+            connection.answer().unwrap().verdict(),
+            "ok",
+            "split at {split}"
+        );
         assert!(stage.seen().body() == &call.body, "split at {split}");
     }
 }
@@ -136,10 +189,28 @@ fn it_listens_and_forwards_on_ipv4_and_ipv6() {
     let stage = Stage::default();
     let webhook = block_on(Webhook::start("[::1]:0", None)).unwrap();
     let upstream = json!({"url": format!("http://[::1]:{}", webhook.server.port)});
-    let proxy = stage.start(json!({"listen": ["127.0.0.1:0", "[::1]:0", ":0"], "upstream": upstream}));
-    let any = |host: &str| format!("{host}:{}", proxy.addresses[2].port()).parse::<SocketAddr>().unwrap();
-    for address in [proxy.addresses[0], proxy.addresses[1], any("127.0.0.1"), any("[::1]")] {
-        assert_eq!(proxy.client.try_connect(address).unwrap().send(&stage.call()).verdict(), "ok");
+    let proxy =
+        stage.start(json!({"listen": ["127.0.0.1:0", "[::1]:0", ":0"], "upstream": upstream}));
+    let any = |host: &str| {
+        format!("{host}:{}", proxy.addresses[2].port())
+            .parse::<SocketAddr>()
+            .unwrap()
+    };
+    for address in [
+        proxy.addresses[0],
+        proxy.addresses[1],
+        any("127.0.0.1"),
+        any("[::1]"),
+    ] {
+        assert_eq!(
+            proxy
+                .client
+                .try_connect(address)
+                .unwrap()
+                .send(&stage.call())
+                .verdict(),
+            "ok"
+        );
     }
     assert_eq!(webhook.take_requests().len(), 4);
 }
@@ -149,9 +220,18 @@ fn pod_addresses_take_over_the_port_of_a_webhook_on_loopback() {
     let stage = Stage::default();
     let port = stage.webhook.server.port;
     let proxy = stage
-        .launch(json!({"listen": format!("pod:{port}")}), &[("POD_IPS", "127.0.0.2,127.0.0.3".into())])
+        .launch(
+            json!({"listen": format!("pod:{port}")}),
+            &[("POD_IPS", "127.0.0.2,127.0.0.3".into())],
+        )
         .ready();
-    assert_eq!(proxy.addresses, [SocketAddr::from(([127, 0, 0, 2], port)), ([127, 0, 0, 3], port).into()]);
+    assert_eq!(
+        proxy.addresses,
+        [
+            SocketAddr::from(([127, 0, 0, 2], port)),
+            ([127, 0, 0, 3], port).into()
+        ]
+    );
     assert_eq!(proxy.verdict(&stage.call()), "ok");
     stage.assert_refused(&proxy, &stage.anonymous(), "missing_token");
 }

@@ -8,32 +8,52 @@ fn new_key() -> SigningKey {
 }
 
 fn jwks_fetches(issuer: &OidcIssuer) -> usize {
-    issuer.take_requests().iter().filter(|request| request.uri().path().ends_with("jwks")).count()
+    issuer
+        .take_requests()
+        .iter()
+        .filter(|request| request.uri().path().ends_with("jwks"))
+        .count()
 }
 
 /// Starts a proxy with no `issuers`, in a pod whose API server is the stage's issuer.
 pub fn in_pod(stage: &Stage, pod_issuer: &str, env: &[(&str, String)]) -> Proxy {
-    stage.files.put("token", stage.token(json!({"iss": pod_issuer})) + "\n");
+    stage
+        .files
+        .put("token", stage.token(json!({"iss": pod_issuer})) + "\n");
     let service = [
         ("KUBERNETES_SERVICE_HOST", "127.0.0.1".into()),
         ("KUBERNETES_SERVICE_PORT", stage.issuer.port().to_string()),
     ];
-    stage.launch(json!({"issuers": null, "serviceAccountDir": "."}), &[&service, env].concat())
+    stage.launch(
+        json!({"issuers": null, "serviceAccountDir": "."}),
+        &[&service, env].concat(),
+    )
 }
 
 #[test]
 fn all_four_algorithms_verify() {
     let stage = Stage::default();
-    let keys = [Algorithm::RS256, Algorithm::ES256, Algorithm::ES384, Algorithm::ES512]
-        .map(|one| SigningKey::new(one).unwrap());
+    let keys = [
+        Algorithm::RS256,
+        Algorithm::ES256,
+        Algorithm::ES384,
+        Algorithm::ES512,
+    ]
+    .map(|one| SigningKey::new(one).unwrap());
     stage.issuer.publish(&keys.each_ref());
     let proxy = stage.start(json!({}));
     for key in &keys {
         assert_eq!(proxy.verdict(&stage.call_signed_by(key)), "ok");
-        let tokens = [stage.claims("/validate", "apps"), stage.claims("/validate", "*")]
-            .map(|claims| key.sign(&claims).unwrap());
-        let spliced =
-            [tokens[1].rsplit_once('.').unwrap().0, tokens[0].rsplit_once('.').unwrap().1].join(".");
+        let tokens = [
+            stage.claims("/validate", "apps"),
+            stage.claims("/validate", "*"),
+        ]
+        .map(|claims| key.sign(&claims).unwrap());
+        let spliced = [
+            tokens[1].rsplit_once('.').unwrap().0,
+            tokens[0].rsplit_once('.').unwrap().1,
+        ]
+        .join(".");
         stage.assert_refused(&proxy, &stage.anonymous().token(&spliced), "bad_signature");
     }
 }
@@ -43,62 +63,128 @@ fn several_issuers_each_vouch_only_for_their_own_tokens() {
     let stage = Stage::default();
     let (by_url, by_file) = (new_key(), new_key());
     let second = block_on(OidcIssuer::start(&stage.ca, &[], &by_url)).unwrap();
-    stage.files.put("keys.json", format!("\u{feff}{}", json!({"keys": [by_file.jwk()]})));
+    stage.files.put(
+        "keys.json",
+        format!("\u{feff}{}", json!({"keys": [by_file.jwk()]})),
+    );
     let proxy = stage.start(json!({"issuers": [
         {"issuer": stage.issuer.url, "caFile": "ca.crt"},
         {"issuer": "kcp", "jwksUrl": format!("{}/openid/v1/jwks", second.url), "caFile": "ca.crt"},
         {"issuer": "\"https://quoted.example\"", "jwksFile": "keys.json"},
     ]}));
-    let issuers =
-        [(stage.issuer.url.as_str(), &stage.key), ("kcp", &by_url), ("\"https://quoted.example\"", &by_file)];
+    let issuers = [
+        (stage.issuer.url.as_str(), &stage.key),
+        ("kcp", &by_url),
+        ("\"https://quoted.example\"", &by_file),
+    ];
     for (claimed, own_key) in issuers {
         for (_, key) in issuers {
-            let token = key.sign(&merged(stage.claims("/validate", "*"), json!({"iss": claimed}))).unwrap();
-            let expected = if key.id == own_key.id { "ok" } else { "unknown_key" };
+            let token = key
+                .sign(&merged(
+                    stage.claims("/validate", "*"),
+                    json!({"iss": claimed}),
+                ))
+                .unwrap();
+            let expected = if key.id == own_key.id {
+                "ok"
+            } else {
+                "unknown_key"
+            };
             assert_eq!(proxy.verdict(&stage.anonymous().token(&token)), expected);
         }
     }
-    assert!(second.take_requests().iter().all(|request| !request.headers().contains_key("authorization")));
+    assert!(
+        second
+            .take_requests()
+            .iter()
+            .all(|request| !request.headers().contains_key("authorization"))
+    );
 }
 
 #[test]
 fn the_cluster_needs_no_configuration_and_is_not_asked_per_call() {
     let stage = Stage::default();
-    stage.issuer.advertise("https://new.example", "https://unreachable.invalid/jwks");
-    let proxy =
-        in_pod(&stage, "https://old.example", &[("HTTPS_PROXY", "http://127.0.0.1:1".into())]).ready();
+    stage
+        .issuer
+        .advertise("https://new.example", "https://unreachable.invalid/jwks");
+    let proxy = in_pod(
+        &stage,
+        "https://old.example",
+        &[("HTTPS_PROXY", "http://127.0.0.1:1".into())],
+    )
+    .ready();
     let pod_token = std::fs::read_to_string(stage.files.path("token")).unwrap();
     for request in stage.issuer.take_requests() {
-        assert_eq!(request.headers()["authorization"], format!("Bearer {}", pod_token.trim()));
+        assert_eq!(
+            request.headers()["authorization"],
+            format!("Bearer {}", pod_token.trim())
+        );
     }
     for issuer in ["https://new.example", "https://old.example"].repeat(10) {
-        assert_eq!(proxy.verdict(&stage.anonymous().token(&stage.token(json!({"iss": issuer})))), "ok");
+        assert_eq!(
+            proxy.verdict(
+                &stage
+                    .anonymous()
+                    .token(&stage.token(json!({"iss": issuer})))
+            ),
+            "ok"
+        );
     }
     assert!(stage.issuer.take_requests().is_empty());
 
     stage.files.put("token", "rotated");
-    stage.issuer.advertise(&stage.issuer.url, "https://unreachable.invalid/jwks");
-    assert_eq!(proxy.verdict(&stage.call()), "ok", "a cluster's new name is picked up at once");
-    assert_eq!(stage.issuer.take_requests()[0].headers()["authorization"], "Bearer rotated");
+    stage
+        .issuer
+        .advertise(&stage.issuer.url, "https://unreachable.invalid/jwks");
+    assert_eq!(
+        proxy.verdict(&stage.call()),
+        "ok",
+        "a cluster's new name is picked up at once"
+    );
+    assert_eq!(
+        stage.issuer.take_requests()[0].headers()["authorization"],
+        "Bearer rotated"
+    );
 }
 
 /// EKS is simulated: `HTTPS_PROXY` leads its host name to a local issuer.
 #[test]
 fn on_eks_the_issuers_own_discovery_is_used_without_credentials() {
     const HOST: &str = "oidc.eks.eu-west-1.amazonaws.com";
-    let (stage, signer, name) = (Stage::default(), new_key(), format!("https://{HOST}/id/ABC"));
+    let (stage, signer, name) = (
+        Stage::default(),
+        new_key(),
+        format!("https://{HOST}/id/ABC"),
+    );
     let eks = block_on(OidcIssuer::start(&stage.ca, &[HOST], &signer)).unwrap();
     eks.advertise(&name, &format!("https://{HOST}/openid/v1/jwks"));
-    stage.issuer.advertise(&name, "https://unreachable.invalid/jwks");
-    let env = [("HTTPS_PROXY", tunnel_to(eks.port())), ("SSL_CERT_FILE", stage.files.arg("ca.crt"))];
+    stage
+        .issuer
+        .advertise(&name, "https://unreachable.invalid/jwks");
+    let env = [
+        ("HTTPS_PROXY", tunnel_to(eks.port())),
+        ("SSL_CERT_FILE", stage.files.arg("ca.crt")),
+    ];
     let proxy = in_pod(&stage, &name, &env).ready();
     for key in [&signer, &stage.key] {
-        let token = key.sign(&merged(stage.claims("/validate", "*"), json!({"iss": name}))).unwrap();
+        let token = key
+            .sign(&merged(
+                stage.claims("/validate", "*"),
+                json!({"iss": name}),
+            ))
+            .unwrap();
         assert_eq!(proxy.verdict(&stage.anonymous().token(&token)), "ok");
     }
     let requests = eks.take_requests();
-    assert_eq!(requests[0].uri(), "/id/ABC/.well-known/openid-configuration");
-    assert!(requests.iter().all(|request| !request.headers().contains_key("authorization")));
+    assert_eq!(
+        requests[0].uri(),
+        "/id/ABC/.well-known/openid-configuration"
+    );
+    assert!(
+        requests
+            .iter()
+            .all(|request| !request.headers().contains_key("authorization"))
+    );
 }
 
 /// A forward proxy that connects every CONNECT to one local port.
@@ -107,12 +193,15 @@ fn tunnel_to(port: u16) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut client in listener.incoming().map(Result::unwrap) {
-            BufReader::new(&client).lines().find(|line| line.as_ref().unwrap().is_empty());
+            BufReader::new(&client)
+                .lines()
+                .find(|line| line.as_ref().unwrap().is_empty());
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
             let server = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
-            for (mut from, mut to) in
-                [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
-            {
+            for (mut from, mut to) in [
+                (client.try_clone().unwrap(), server.try_clone().unwrap()),
+                (server, client),
+            ] {
                 std::thread::spawn(move || std::io::copy(&mut from, &mut to));
             }
         }
@@ -131,7 +220,9 @@ fn discovery_must_name_the_issuer_and_an_https_jwks() {
         (None, "http://keys.invalid/jwks", "not https"),
     ] {
         let stage = Stage::default();
-        stage.issuer.advertise(issuer.unwrap_or(&stage.issuer.url), jwks_uri);
+        stage
+            .issuer
+            .advertise(issuer.unwrap_or(&stage.issuer.url), jwks_uri);
         let proxy = stage.launch(json!({}), &[]);
         stage.assert_refused(&proxy, &stage.call(), "keys_unavailable");
         assert_contains(&proxy.status()["keys"][0]["error"].to_string(), &[error]);
@@ -158,12 +249,18 @@ fn a_flood_of_invented_keys_neither_loads_the_issuer_nor_locks_out_a_new_key() {
     let (stage, next) = (Stage::default(), new_key());
     let proxy = stage.start(json!({}));
     stage.issuer.take_requests();
-    let (mut connection, claims, start) =
-        (proxy.connect(), stage.claims("/validate", "*").to_string(), std::time::Instant::now());
+    let (mut connection, claims, start) = (
+        proxy.connect(),
+        stage.claims("/validate", "*").to_string(),
+        std::time::Instant::now(),
+    );
     let mut flood = |round: usize| {
         for n in 0..100 {
-            let header = json!({"alg": "ES256", "kid": format!("invented-{round}-{n}")}).to_string();
-            let call = stage.anonymous().token(&next.sign_text(&header, &claims).unwrap());
+            let header =
+                json!({"alg": "ES256", "kid": format!("invented-{round}-{n}")}).to_string();
+            let call = stage
+                .anonymous()
+                .token(&next.sign_text(&header, &claims).unwrap());
             assert_eq!(connection.send(&call).verdict(), "unknown_key");
         }
     };
@@ -203,7 +300,8 @@ fn an_issuer_whose_keys_differ_on_every_fetch_is_spared_too() {
 fn a_failed_or_empty_fetch_never_replaces_good_keys() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"limits": {"keyRefreshInterval": "100ms"}}));
-    let symmetric = json!({"keys": [{"kty": "oct", "kid": stage.key.id, "k": "c2VjcmV0"}]}).to_string();
+    let symmetric =
+        json!({"keys": [{"kty": "oct", "kid": stage.key.id, "k": "c2VjcmV0"}]}).to_string();
     for (status, body, error) in [
         (StatusCode::INTERNAL_SERVER_ERROR, "", "500"),
         (StatusCode::OK, r#"{"keys":[]}"#, "empty"),
@@ -212,7 +310,11 @@ fn a_failed_or_empty_fetch_never_replaces_good_keys() {
         (StatusCode::FOUND, "", "redirects are not followed"),
     ] {
         stage.issuer.answer_jwks_with(status, body);
-        eventually(error, || proxy.status()["keys"][0]["error"].to_string().contains(error));
+        eventually(error, || {
+            proxy.status()["keys"][0]["error"]
+                .to_string()
+                .contains(error)
+        });
         assert_eq!(proxy.verdict(&stage.call()), "ok");
     }
     assert!(proxy.metric("key_fetches_total", &[r#"result="failure""#]) >= 5.0);
@@ -228,21 +330,37 @@ fn one_unusable_key_does_not_spoil_a_set() {
         merged(new_key().jwk(), json!({"use": "enc"})),
     ];
     let keys = [&unusable[..], &[stage.key.jwk()]].concat();
-    stage.issuer.answer_jwks_with(StatusCode::OK, &json!({"keys": keys}).to_string());
+    stage
+        .issuer
+        .answer_jwks_with(StatusCode::OK, &json!({"keys": keys}).to_string());
     let proxy = stage.start(json!({}));
     assert_eq!(proxy.verdict(&stage.call()), "ok");
-    assert_eq!((proxy.metric("keys", &[]), proxy.logged("a key was passed over").len()), (1.0, 4));
+    assert_eq!(
+        (
+            proxy.metric("keys", &[]),
+            proxy.logged("a key was passed over").len()
+        ),
+        (1.0, 4)
+    );
 }
 
 #[test]
 fn stale_keys_serve_for_max_key_age_and_no_longer() {
     let stage = Stage::default();
-    let (proxy, call) =
-        (stage.start(json!({"limits": {"maxKeyAge": "4s", "keyRefreshInterval": "200ms"}})), stage.call());
-    stage.issuer.answer_jwks_with(StatusCode::SERVICE_UNAVAILABLE, "");
-    eventually("a fetch fails", || proxy.status()["keys"][0]["error"].is_string());
+    let (proxy, call) = (
+        stage.start(json!({"limits": {"maxKeyAge": "4s", "keyRefreshInterval": "200ms"}})),
+        stage.call(),
+    );
+    stage
+        .issuer
+        .answer_jwks_with(StatusCode::SERVICE_UNAVAILABLE, "");
+    eventually("a fetch fails", || {
+        proxy.status()["keys"][0]["error"].is_string()
+    });
     assert_eq!(proxy.verdict(&call), "ok");
-    eventually("the keys are too old", || proxy.verdict(&call) == "keys_unavailable");
+    eventually("the keys are too old", || {
+        proxy.verdict(&call) == "keys_unavailable"
+    });
     assert!(proxy.metric("key_age_seconds", &[]) >= 4.0);
     assert_eq!(proxy.admin("/readyz").status, 503);
     stage.issuer.publish(&[&stage.key]);
@@ -252,7 +370,10 @@ fn stale_keys_serve_for_max_key_age_and_no_longer() {
 #[test]
 fn a_withdrawn_key_stops_working_for_remembered_tokens_too() {
     let stage = Stage::default();
-    let (proxy, call) = (stage.start(json!({"limits": {"keyRefreshInterval": "200ms"}})), stage.call());
+    let (proxy, call) = (
+        stage.start(json!({"limits": {"keyRefreshInterval": "200ms"}})),
+        stage.call(),
+    );
     assert_eq!(proxy.verdict(&call), "ok");
     stage.issuer.publish(&[&new_key()]);
     eventually("the key is gone", || proxy.verdict(&call) == "unknown_key");
@@ -264,12 +385,17 @@ fn with_the_issuer_down_it_starts_says_why_and_recovers() {
     stage.issuer.answer_jwks_with(StatusCode::BAD_GATEWAY, "");
     let proxy = stage.launch(json!({}), &[]);
     let answer = proxy.send(&stage.call());
-    assert_eq!((answer.verdict().as_str(), answer.header("retry-after")), ("keys_unavailable", Some("1")));
+    assert_eq!(
+        (answer.verdict().as_str(), answer.header("retry-after")),
+        ("keys_unavailable", Some("1"))
+    );
     assert_eq!(proxy.admin("/livez").status, 200);
     assert_contains(&proxy.admin("/readyz").body, &["keys"]);
     assert_eq!(proxy.verdict(&Call::new("GET", "/healthz")), "ok");
     stage.issuer.publish(&[&stage.key]);
-    within(5, "it recovers unprompted", || proxy.admin("/readyz").status == 200);
+    within(5, "it recovers unprompted", || {
+        proxy.admin("/readyz").status == 200
+    });
     assert_eq!(proxy.verdict(&stage.call()), "ok");
 }
 
@@ -277,9 +403,10 @@ fn with_the_issuer_down_it_starts_says_why_and_recovers() {
 fn readiness_needs_keys_only_where_they_are_the_only_way_in() {
     let stage = Stage::default();
     stage.issuer.answer_jwks_with(StatusCode::BAD_GATEWAY, "");
-    for settings in
-        [json!({"mode": "observe"}), json!({"clientCertificates": {"caFile": "ca.crt", "names": ["x"]}})]
-    {
+    for settings in [
+        json!({"mode": "observe"}),
+        json!({"clientCertificates": {"caFile": "ca.crt", "names": ["x"]}}),
+    ] {
         assert_eq!(stage.launch(settings, &[]).admin("/readyz").status, 200);
     }
 }

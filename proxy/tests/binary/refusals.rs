@@ -7,14 +7,27 @@ fn each_case_gets_its_exact_verdict_and_the_webhook_sees_no_refused_call() {
     let stage = Stage::default();
     let proxy = stage.start(table::settings(&stage));
     let mut connection = proxy.connect();
-    for table::Case { name, call, verdict } in table::cases(&stage) {
+    for table::Case {
+        name,
+        call,
+        verdict,
+    } in table::cases(&stage)
+    {
         let answer = connection.send(&call);
         assert_eq!(answer.verdict(), verdict, "{name}");
-        assert_eq!(stage.webhook.take_requests().len(), usize::from(verdict == "ok"), "{name}");
+        assert_eq!(
+            stage.webhook.take_requests().len(),
+            usize::from(verdict == "ok"),
+            "{name}"
+        );
         if answer.header("connection") == Some("close") {
             connection = proxy.connect();
         }
-        assert_eq!(connection.send(&stage.call()).verdict(), "ok", "the call after {name}");
+        assert_eq!(
+            connection.send(&stage.call()).verdict(),
+            "ok",
+            "the call after {name}"
+        );
         stage.seen();
     }
 }
@@ -23,7 +36,10 @@ fn each_case_gets_its_exact_verdict_and_the_webhook_sees_no_refused_call() {
 fn reasons_have_their_documented_statuses() {
     let expected = [
         (400, "malformed_review bad_path"),
-        (401, "missing_token malformed_token unknown_issuer unknown_key bad_signature expired not_yet_valid"),
+        (
+            401,
+            "missing_token malformed_token unknown_issuer unknown_key bad_signature expired not_yet_valid",
+        ),
         (401, "wrong_audience not_attested wrong_binding"),
         (
             403,
@@ -36,14 +52,31 @@ fn reasons_have_their_documented_statuses() {
     ];
     let stage = Stage::default();
     let (proxy, cases) = (stage.start(table::settings(&stage)), table::cases(&stage));
-    for (status, reason) in
-        expected.iter().flat_map(|(status, reasons)| reasons.split(' ').map(|reason| (*status, reason)))
+    for (status, reason) in expected
+        .iter()
+        .flat_map(|(status, reasons)| reasons.split(' ').map(|reason| (*status, reason)))
     {
-        let answer = proxy.send(&cases.iter().find(|case| case.verdict == reason).expect(reason).call);
+        let answer = proxy.send(
+            &cases
+                .iter()
+                .find(|case| case.verdict == reason)
+                .expect(reason)
+                .call,
+        );
         let body = answer.json();
-        assert_eq!((answer.status, &body["code"]), (status, &json!(status)), "{reason}");
-        assert_eq!([&body["apiVersion"], &body["kind"], &body["status"]], ["v1", "Status", "Failure"]);
-        assert_contains(body["message"].as_str().unwrap(), &["webhook-auth-proxy", reason]);
+        assert_eq!(
+            (answer.status, &body["code"]),
+            (status, &json!(status)),
+            "{reason}"
+        );
+        assert_eq!(
+            [&body["apiVersion"], &body["kind"], &body["status"]],
+            ["v1", "Status", "Failure"]
+        );
+        assert_contains(
+            body["message"].as_str().unwrap(),
+            &["webhook-auth-proxy", reason],
+        );
         assert!(
             !answer.body.contains("demo") && !answer.body.contains("example"),
             "a setting leaks: {}",
@@ -58,12 +91,34 @@ fn headers_that_could_be_read_two_ways_are_refused() {
     let proxy = stage.start(json!({}));
     let token = stage.token(json!({}));
     stage.assert_refused(&proxy, &stage.call().token(&token), "malformed_token");
-    stage.assert_refused(&proxy, &stage.anonymous().header("Authorization", "Basic YTpi"), "malformed_token");
+    stage.assert_refused(
+        &proxy,
+        &stage.anonymous().header("Authorization", "Basic YTpi"),
+        "malformed_token",
+    );
     for content_type in ["application/yaml", "application/json; charset=utf-7"] {
-        stage.assert_refused(&proxy, &stage.call().header("Content-Type", content_type), "malformed_review");
+        stage.assert_refused(
+            &proxy,
+            &stage.call().header("Content-Type", content_type),
+            "malformed_review",
+        );
     }
-    assert_eq!(proxy.verdict(&stage.anonymous().header("authorization", &format!("bearer {token}"))), "ok");
-    assert_eq!(proxy.verdict(&stage.call().header("Content-Type", "application/json; charset=UTF-8")), "ok");
+    assert_eq!(
+        proxy.verdict(
+            &stage
+                .anonymous()
+                .header("authorization", &format!("bearer {token}"))
+        ),
+        "ok"
+    );
+    assert_eq!(
+        proxy.verdict(
+            &stage
+                .call()
+                .header("Content-Type", "application/json; charset=UTF-8")
+        ),
+        "ok"
+    );
 }
 
 #[test]
@@ -80,8 +135,13 @@ fn a_remembered_token_is_still_checked_for_audience_group_and_time() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"routes": [{"prefix": "/"}]}));
     let claims = stage.claims("/validate", "apps");
-    let about_to_lapse = merged(claims.clone(), json!({"exp": claims["iat"].as_i64().unwrap() - 56}));
-    let call = stage.anonymous().token(&stage.key.sign(&about_to_lapse).unwrap());
+    let about_to_lapse = merged(
+        claims.clone(),
+        json!({"exp": claims["iat"].as_i64().unwrap() - 56}),
+    );
+    let call = stage
+        .anonymous()
+        .token(&stage.key.sign(&about_to_lapse).unwrap());
     assert_eq!(proxy.verdict(&call), "ok");
     stage.assert_refused(&proxy, &call.clone().target("/other"), "wrong_audience");
     stage.assert_refused(
@@ -125,24 +185,41 @@ fn deny_answers_with_a_review_that_echoes_version_and_uid() {
         review("apps", "Deployment"),
         json!({"apiVersion": "admission.k8s.io/v1beta1", "request": {"uid": "a\"b"}}),
     );
-    let keyless = stage.anonymous().token(&stage.token(json!({"iss": "https://down.example"})));
+    let keyless = stage
+        .anonymous()
+        .token(&stage.token(json!({"iss": "https://down.example"})));
     for (call, reason) in [
         (stage.anonymous().body(beta.to_string()), "missing_token"),
         (stage.call_as("/validate", "batch"), "group_not_attested"),
-        (stage.call().body(review_of_size(3_000_000)), "body_too_large"),
+        (
+            stage.call().body(review_of_size(3_000_000)),
+            "body_too_large",
+        ),
         (keyless, "keys_unavailable"),
     ] {
-        let (answer, sent) = (proxy.send(&call), serde_json::from_slice::<Value>(&call.body).unwrap());
+        let (answer, sent) = (
+            proxy.send(&call),
+            serde_json::from_slice::<Value>(&call.body).unwrap(),
+        );
         let (review, response) = (answer.json(), &answer.json()["response"]);
-        assert_eq!((answer.status, &review["apiVersion"]), (200, &sent["apiVersion"]));
-        assert_eq!([&response["uid"], &response["allowed"]], [&sent["request"]["uid"], &json!(false)]);
+        assert_eq!(
+            (answer.status, &review["apiVersion"]),
+            (200, &sent["apiVersion"])
+        );
+        assert_eq!(
+            [&response["uid"], &response["allowed"]],
+            [&sent["request"]["uid"], &json!(false)]
+        );
         assert_eq!(
             [&response["status"]["code"], &response["status"]["reason"]],
             [&json!(403), &json!(reason)]
         );
     }
-    let late_uid =
-        review("apps", "Deployment").to_string().replacen('{', &format!("{{{}", " ".repeat(5000)), 1);
+    let late_uid = review("apps", "Deployment").to_string().replacen(
+        '{',
+        &format!("{{{}", " ".repeat(5000)),
+        1,
+    );
     stage.assert_refused(&proxy, &stage.anonymous().body(late_uid), "missing_token");
     assert!(stage.webhook.take_requests().is_empty());
 }

@@ -30,9 +30,20 @@ fn routes_come_from_hooks_conversions_and_probes() {
         {"path": "/healthz", "type": "probe"},
     ]);
     assert_eq!(injected.config()["routes"], expected);
-    assert_eq!(injected.config()["origins"], json!(["https://hook.demo.svc:443"]));
+    assert_eq!(
+        injected.config()["origins"],
+        json!(["https://hook.demo.svc:443"])
+    );
     let files = Volume::default();
-    cli(&["check", "--config", &files.put("config.yaml", injected.config_files()[0])], "").succeeds();
+    cli(
+        &[
+            "check",
+            "--config",
+            &files.put("config.yaml", injected.config_files()[0]),
+        ],
+        "",
+    )
+    .succeeds();
 }
 
 #[test]
@@ -42,7 +53,10 @@ fn a_url_that_names_a_service_is_followed_and_keeps_its_audience() {
         .inject(&[])
         .config();
     assert_eq!(
-        [&config["routes"][0]["path"], &config["routes"][0]["audiences"][0]],
+        [
+            &config["routes"][0]["path"],
+            &config["routes"][0]["audiences"][0]
+        ],
         ["/a/c", "https://hook.demo.svc/a//b/../c"]
     );
 }
@@ -50,7 +64,9 @@ fn a_url_that_names_a_service_is_followed_and_keeps_its_audience() {
 #[test]
 fn stateful_sets_daemon_sets_and_missing_namespaces_work() {
     for kind in ["StatefulSet", "DaemonSet"] {
-        let injected = product().edit("Deployment", "", json!({"kind": kind})).inject(&[]);
+        let injected = product()
+            .edit("Deployment", "", json!({"kind": kind}))
+            .inject(&[]);
         assert_eq!(
             injected.get(kind)["spec"]["template"]["spec"]["initContainers"][0]["name"],
             "webhook-auth-proxy"
@@ -62,7 +78,11 @@ fn stateful_sets_daemon_sets_and_missing_namespaces_work() {
         .edit("Service", "/metadata", unplaced)
         .inject(&[]);
     assert_eq!(injected.config()["origins"][0], "https://hook.demo.svc:443");
-    assert!(injected.get("ConfigMap")["metadata"].get("namespace").is_none());
+    assert!(
+        injected.get("ConfigMap")["metadata"]
+            .get("namespace")
+            .is_none()
+    );
 }
 
 #[test]
@@ -71,7 +91,10 @@ fn a_trail_that_ends_stops_it_and_names_the_flag() {
         .without("Service")
         .try_inject(&[])
         .fails_with(&["Service demo/hook is not in the input", "--skip demo"]);
-    product().without("Deployment").try_inject(&[]).fails_with(&["leads to no Deployment", "--skip demo"]);
+    product()
+        .without("Deployment")
+        .try_inject(&[])
+        .fails_with(&["leads to no Deployment", "--skip demo"]);
     product()
         .without("ValidatingWebhookConfiguration")
         .try_inject(&[])
@@ -80,7 +103,9 @@ fn a_trail_that_ends_stops_it_and_names_the_flag() {
         .hook(json!({"clientConfig": {"service": {"port": 8443}}}))
         .try_inject(&[])
         .fails_with(&["has no port 8443"]);
-    product().try_inject(&["--workload", "other"]).fails_with(&["--workload other"]);
+    product()
+        .try_inject(&["--workload", "other"])
+        .fails_with(&["--workload other"]);
 
     let outside = product().with(configuration(
         "Validating",
@@ -88,7 +113,9 @@ fn a_trail_that_ends_stops_it_and_names_the_flag() {
         json!({"url": "https://hooks.example/x"}),
         json!({}),
     ));
-    outside.try_inject(&[]).fails_with(&["names no Service", "--skip outside"]);
+    outside
+        .try_inject(&[])
+        .fails_with(&["names no Service", "--skip outside"]);
     assert_contains(
         &outside.try_inject(&["--skip", "outside"]).stderr,
         &["risk: validating/outside", "left as it is"],
@@ -101,8 +128,7 @@ fn a_trail_that_ends_stops_it_and_names_the_flag() {
 fn the_container_is_found_by_its_port_or_named() {
     let beside_a_proxy = |webhook: Value| {
         let own = merged(product().pod_spec()["containers"][0].clone(), webhook);
-        let proxy =
-            json!({"name": "rbac-proxy", "image": "x", "args": ["--upstream=http://127.0.0.1:9443/"]});
+        let proxy = json!({"name": "rbac-proxy", "image": "x", "args": ["--upstream=http://127.0.0.1:9443/"]});
         product().pod(json!({"containers": [proxy, own]})).edit(
             "Service",
             "/spec",
@@ -116,8 +142,15 @@ fn the_container_is_found_by_its_port_or_named() {
         );
     }
     let silent = beside_a_proxy(json!({"ports": null, "args": null}));
-    silent.try_inject(&[]).fails_with(&["rbac-proxy, hook", "--container"]);
-    assert!(silent.inject(&["--container", "hook", "--close-bypass", "none"]).pod_spec()["containers"][1]["lifecycle"].is_object());
+    silent
+        .try_inject(&[])
+        .fails_with(&["rbac-proxy, hook", "--container"]);
+    assert!(
+        silent
+            .inject(&["--container", "hook", "--close-bypass", "none"])
+            .pod_spec()["containers"][1]["lifecycle"]
+            .is_object()
+    );
 }
 
 #[test]
@@ -125,10 +158,21 @@ fn every_workload_that_serves_the_hook_is_injected_and_no_other() {
     let all = product()
         .with(twin("canary", json!({})))
         .with(twin("worker", json!({"ports": null, "args": null})))
-        .edit("Service", "/spec", json!({"ports": [{"port": 443, "targetPort": 9443}]}));
+        .edit(
+            "Service",
+            "/spec",
+            json!({"ports": [{"port": 443, "targetPort": 9443}]}),
+        );
     assert_eq!(all.inject(&[]).config_files().len(), 2);
-    assert_contains(&all.try_inject(&[]).stderr, &["risk: Deployment demo/worker: left as it is"]);
-    assert_eq!(all.inject(&[]).doctor().states(), ["unprotected"], "it runs the webhook's image");
+    assert_contains(
+        &all.try_inject(&[]).stderr,
+        &["risk: Deployment demo/worker: left as it is"],
+    );
+    assert_eq!(
+        all.inject(&[]).doctor().states(),
+        ["unprotected"],
+        "it runs the webhook's image"
+    );
     let one_by_one = all.inject(&["--workload", "canary"]);
     assert_eq!(one_by_one.config_files().len(), 1);
     assert_eq!(one_by_one.inject(&["--workload", "hook"]), all.inject(&[]));
@@ -137,25 +181,44 @@ fn every_workload_that_serves_the_hook_is_injected_and_no_other() {
 #[test]
 fn the_certificate_is_the_only_mounted_secret_or_what_a_flag_says() {
     let served = |injected: Manifests| {
-        let secret = &injected.pod_spec()["volumes"].as_array().unwrap().last().unwrap()["secret"];
+        let secret = &injected.pod_spec()["volumes"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()["secret"];
         assert_eq!(secret["optional"], true);
-        [&secret["secretName"], &secret["items"][0]["key"], &secret["items"][1]["key"]]
-            .map(|text| text.as_str().unwrap())
-            .join(" ")
+        [
+            &secret["secretName"],
+            &secret["items"][0]["key"],
+            &secret["items"][1]["key"],
+        ]
+        .map(|text| text.as_str().unwrap())
+        .join(" ")
     };
     assert_eq!(served(product().inject(&[])), "hook-tls tls.crt tls.key");
 
     let mounts = json!([{"name": "a", "mountPath": "/a"}, {"name": "b", "mountPath": "/b"}]);
     let volumes = json!([{"name": "a", "secret": {"secretName": "a"}}, {"name": "b", "projected": {"sources": [{"secret": {"name": "b"}}]}}]);
-    let two = product().container(json!({"volumeMounts": mounts})).pod(json!({"volumes": volumes}));
+    let two = product()
+        .container(json!({"volumeMounts": mounts}))
+        .pod(json!({"volumes": volumes}));
     two.try_inject(&[]).fails_with(&["--tls-secret"]);
-    assert_eq!(served(two.inject(&["--tls-secret", "b"])), "b tls.crt tls.key");
+    assert_eq!(
+        served(two.inject(&["--tls-secret", "b"])),
+        "b tls.crt tls.key"
+    );
 
     let by_flag = product().args(&["--listen=:9443", "--cert", "/certs/cert.pem"]);
-    let by_secret =
-        product().with(object("v1", "Secret", "hook-tls", json!({"data": {"cert.pem": "", "key.pem": ""}})));
+    let by_secret = product().with(object(
+        "v1",
+        "Secret",
+        "hook-tls",
+        json!({"data": {"cert.pem": "", "key.pem": ""}}),
+    ));
     for other_keys in [by_flag, by_secret] {
-        other_keys.try_inject(&[]).fails_with(&["cert.pem", "--tls-keys"]);
+        other_keys
+            .try_inject(&[])
+            .fails_with(&["cert.pem", "--tls-keys"]);
         assert_eq!(
             served(other_keys.inject(&["--tls-keys", "cert.pem,key.pem"])),
             "hook-tls cert.pem key.pem"
@@ -163,14 +226,20 @@ fn the_certificate_is_the_only_mounted_secret_or_what_a_flag_says() {
     }
 
     let items = json!([{"key": "cert", "path": "tls.crt"}, {"key": "key", "path": "tls.key"}]);
-    let renamed =
-        product().edit("Deployment", "/spec/template/spec/volumes/0/secret", json!({"items": items}));
+    let renamed = product().edit(
+        "Deployment",
+        "/spec/template/spec/volumes/0/secret",
+        json!({"items": items}),
+    );
     assert_eq!(served(renamed.inject(&[])), "hook-tls cert key");
     let from_csi = product().args(&["--listen=:9443", "--tls-cert-file=/csi/tls.crt"]);
-    from_csi.try_inject(&[]).fails_with(&["/csi/tls.crt is not from Secret hook-tls"]);
+    from_csi
+        .try_inject(&[])
+        .fails_with(&["/csi/tls.crt is not from Secret hook-tls"]);
 
     let none = product().container(json!({"volumeMounts": null}));
-    none.try_inject(&[]).fails_with(&["--tls-secret", "--ca-secret"]);
+    none.try_inject(&[])
+        .fails_with(&["--tls-secret", "--ca-secret"]);
     assert_eq!(
         none.inject(&["--ca-secret", "ca"]).config()["tls"],
         json!({"secret": "ca", "issueFor": ["hook.demo.svc"]})
@@ -186,7 +255,9 @@ fn it_stops_at_a_webhook_that_demands_client_certificates() {
         "--clientCAFile=/x",
         "--authentication=tls",
     ] {
-        with(flag).try_inject(&[]).fails_with(&["demands client certificates", "clientCertificates"]);
+        with(flag)
+            .try_inject(&[])
+            .fails_with(&["demands client certificates", "clientCertificates"]);
     }
     for harmless in [
         "--client-ca-name=",
@@ -196,23 +267,39 @@ fn it_stops_at_a_webhook_that_demands_client_certificates() {
     ] {
         with(harmless).inject(&[]);
     }
-    let script =
-        product().container(json!({"command": ["sh", "-c", "hook --client-ca-file /x"], "args": null}));
-    script.try_inject(&["--close-bypass", "redirect"]).fails_with(&["demands client certificates"]);
+    let script = product()
+        .container(json!({"command": ["sh", "-c", "hook --client-ca-file /x"], "args": null}));
+    script
+        .try_inject(&["--close-bypass", "redirect"])
+        .fails_with(&["demands client certificates"]);
     let api = json!({"spec": {"service": {"name": "hook", "namespace": "demo"}}});
-    let aggregated = product().with(object("apiregistration.k8s.io/v1", "APIService", "v1.example.com", api));
-    aggregated.try_inject(&[]).fails_with(&["APIService", "a port of its own"]);
+    let aggregated = product().with(object(
+        "apiregistration.k8s.io/v1",
+        "APIService",
+        "v1.example.com",
+        api,
+    ));
+    aggregated
+        .try_inject(&[])
+        .fails_with(&["APIService", "a port of its own"]);
     with("--redis-client-ca=/x").inject(&["--ignore-flag", "--redis-client-ca"]);
 }
 
 #[test]
 fn manifests_of_the_wrong_shape_get_an_error_and_no_panic() {
-    for (pointer, patch) in
-        [("/metadata", json!({"annotations": 7})), ("/spec/template/spec", json!({"initContainers": "x"}))]
-    {
-        product().edit("Deployment", pointer, patch).try_inject(&[]).fails_with(&["not a"]);
+    for (pointer, patch) in [
+        ("/metadata", json!({"annotations": 7})),
+        ("/spec/template/spec", json!({"initContainers": "x"})),
+    ] {
+        product()
+            .edit("Deployment", pointer, patch)
+            .try_inject(&[])
+            .fails_with(&["not a"]);
     }
-    product().container(json!({"lifecycle": []})).try_inject(&[]).fails_with(&["not a map"]);
+    product()
+        .container(json!({"lifecycle": []}))
+        .try_inject(&[])
+        .fails_with(&["not a map"]);
     let annotated = |text| {
         product().edit(
             "Deployment",
@@ -226,9 +313,18 @@ fn manifests_of_the_wrong_shape_get_an_error_and_no_panic() {
 
 #[test]
 fn a_workload_of_another_kind_is_named_by_inject_and_by_doctor() {
-    let both = product().with(merged(twin("rollout", json!({})), json!({"kind": "Rollout"})));
-    assert_contains(&both.try_inject(&[]).stderr, &["risk: Rollout demo/rollout: left as it is"]);
-    assert_contains(&both.inject(&[]).doctor().finding("no_sidecar"), &["Rollout demo/rollout"]);
+    let both = product().with(merged(
+        twin("rollout", json!({})),
+        json!({"kind": "Rollout"}),
+    ));
+    assert_contains(
+        &both.try_inject(&[]).stderr,
+        &["risk: Rollout demo/rollout: left as it is"],
+    );
+    assert_contains(
+        &both.inject(&[]).doctor().finding("no_sidecar"),
+        &["Rollout demo/rollout"],
+    );
 }
 
 #[test]
@@ -237,22 +333,33 @@ fn it_stops_where_it_could_change_the_wrong_thing() {
     two_products
         .try_inject(&["--tls-secret", "x"])
         .fails_with(&["--tls-secret would apply to both", "--workload"]);
-    two_products.inject(&["--tls-secret", "x", "--workload", "other"]).inject(&[]);
+    two_products
+        .inject(&["--tls-secret", "x", "--workload", "other"])
+        .inject(&[]);
     let namesake = merged(twin("hook", json!({})), json!({"kind": "DaemonSet"}));
-    product().with(namesake).try_inject(&[]).fails_with(&["would share a ConfigMap"]);
+    product()
+        .with(namesake)
+        .try_inject(&[])
+        .fails_with(&["would share a ConfigMap"]);
     product()
         .edit("Deployment", "/metadata", json!({"name": null}))
         .try_inject(&[])
         .fails_with(&["no metadata.name"]);
-    let as_sidecar =
-        json!({"initContainers": product().pod_spec()["containers"], "containers": [{"name": "app"}]});
-    product().pod(as_sidecar).try_inject(&[]).fails_with(&["its init container hook"]);
+    let as_sidecar = json!({"initContainers": product().pod_spec()["containers"], "containers": [{"name": "app"}]});
+    product()
+        .pod(as_sidecar)
+        .try_inject(&[])
+        .fails_with(&["its init container hook"]);
 }
 
 #[test]
 fn a_hook_that_is_filled_in_later_and_a_port_with_a_decimal_point() {
     let blank = product().hook(json!({"rules": null, "clientConfig": {"service": {"path": null}}}));
     assert_contains(&blank.try_inject(&[]).stderr, &["has no rules and no path"]);
-    let decimal = product().container(json!({"ports": [{"name": "https", "containerPort": 9443.0}]}));
-    assert_eq!(decimal.try_inject(&[]).stderr, product().try_inject(&[]).stderr);
+    let decimal =
+        product().container(json!({"ports": [{"name": "https", "containerPort": 9443.0}]}));
+    assert_eq!(
+        decimal.try_inject(&[]).stderr,
+        product().try_inject(&[]).stderr
+    );
 }

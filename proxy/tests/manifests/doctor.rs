@@ -17,7 +17,12 @@ fn enforced(manifests: Manifests) -> Manifests {
 fn assert_finds(well: &Manifests, ill: Manifests, id: &str, state: &str, parts: &[&str]) {
     assert_eq!(well.doctor().ids(), [""; 0]);
     let report = ill.doctor();
-    assert_eq!((report.ids(), *report.states().last().unwrap()), (vec![id], state), "{:#}", report.0);
+    assert_eq!(
+        (report.ids(), *report.states().last().unwrap()),
+        (vec![id], state),
+        "{:#}",
+        report.0
+    );
     assert_contains(&report.finding(id), parts);
 }
 
@@ -25,10 +30,19 @@ fn assert_finds(well: &Manifests, ill: Manifests, id: &str, state: &str, parts: 
 fn the_four_states() {
     let healthy = enforced(product());
     assert_eq!(
-        [healthy.doctor().states(), product().inject(&[]).doctor().states()],
+        [
+            healthy.doctor().states(),
+            product().inject(&[]).doctor().states()
+        ],
         [["protected"], ["observing"]]
     );
-    assert_finds(&healthy, product(), "no_sidecar", "unprotected", &["inject"]);
+    assert_finds(
+        &healthy,
+        product(),
+        "no_sidecar",
+        "unprotected",
+        &["inject"],
+    );
     assert_finds(
         &healthy,
         product().without("Service"),
@@ -67,7 +81,10 @@ fn a_hook_that_the_sidecar_would_refuse() {
             json!({"origins": ["https://hook.other.svc"]}),
             "wrong_audience: expected https://hook.other.svc/validate, received https://hook.demo.svc:443/validate",
         ),
-        (json!({"routes": [{"path": "/validate", "binding": "mutating"}]}), "wrong_binding"),
+        (
+            json!({"routes": [{"path": "/validate", "binding": "mutating"}]}),
+            "wrong_binding",
+        ),
         (
             json!({"routes": [{"path": "/validate", "configurations": ["validating/x"]}]}),
             "configuration_not_allowed",
@@ -75,12 +92,26 @@ fn a_hook_that_the_sidecar_would_refuse() {
     ] {
         let ill = healthy.clone().configure(patch);
         assert_finds(&healthy, ill.clone(), "hook_refused", "broken", &[reason]);
-        let with_certificates =
-            ill.clone().configure(json!({"clientCertificates": {"caFile": "a", "names": ["b"]}}));
-        assert_finds(&healthy, with_certificates, "hook_refused", "protected", &["its token"]);
-        assert_eq!(ill.configure(json!({"mode": "observe"})).doctor().verdicts(), ["unsafe"]);
+        let with_certificates = ill
+            .clone()
+            .configure(json!({"clientCertificates": {"caFile": "a", "names": ["b"]}}));
+        assert_finds(
+            &healthy,
+            with_certificates,
+            "hook_refused",
+            "protected",
+            &["its token"],
+        );
+        assert_eq!(
+            ill.configure(json!({"mode": "observe"}))
+                .doctor()
+                .verdicts(),
+            ["unsafe"]
+        );
     }
-    let moved = healthy.hook(json!({"clientConfig": {"service": {"path": "/moved"}}})).doctor();
+    let moved = healthy
+        .hook(json!({"clientConfig": {"service": {"path": "/moved"}}}))
+        .doctor();
     assert_eq!(moved.ids(), ["hook_refused", "unused_route"]);
     assert_contains(&moved.finding("hook_refused"), &["no_route"]);
 }
@@ -103,8 +134,16 @@ fn conversions_probes_and_routes_that_do_not_fit() {
         "broken",
         &["{path: /healthz, type: probe}"],
     );
-    let spare = healthy.clone().configure(json!({"routes": [{"path": "/validate"}, {"prefix": "/spare"}]}));
-    assert_finds(&healthy, spare, "unused_route", "protected", &["nothing calls /spare/*"]);
+    let spare = healthy
+        .clone()
+        .configure(json!({"routes": [{"path": "/validate"}, {"prefix": "/spare"}]}));
+    assert_finds(
+        &healthy,
+        spare,
+        "unused_route",
+        "protected",
+        &["nothing calls /spare/*"],
+    );
 }
 
 #[test]
@@ -112,7 +151,9 @@ fn certificates_that_are_untrusted_or_near_expiry() {
     let (ca, day) = (Ca::new("ca").unwrap(), Duration::from_secs(86_400));
     let serving = |name: &str, ends: SystemTime, bundle: &Ca| {
         let pair = ca
-            .issue_with(&[name], rcgen::KeyPair::generate().unwrap(), |params| params.not_after = ends.into())
+            .issue_with(&[name], rcgen::KeyPair::generate().unwrap(), |params| {
+                params.not_after = ends.into()
+            })
             .unwrap();
         let secret = object(
             "v1",
@@ -120,7 +161,11 @@ fn certificates_that_are_untrusted_or_near_expiry() {
             "hook-tls",
             json!({"data": {"tls.crt": base64(&pair.cert), "tls.key": ""}}),
         );
-        enforced(product().with(secret).hook(json!({"clientConfig": {"caBundle": base64(&bundle.pem())}})))
+        enforced(
+            product()
+                .with(secret)
+                .hook(json!({"clientConfig": {"caBundle": base64(&bundle.pem())}})),
+        )
     };
     let (name, next_year) = ("hook.demo.svc", SystemTime::now() + 365 * day);
     let healthy = serving(name, next_year, &ca);
@@ -146,7 +191,9 @@ fn certificates_that_are_untrusted_or_near_expiry() {
         &["expires at"],
     );
     assert_contains(
-        &serving(name, SystemTime::now() - day, &ca).doctor().finding("certificate_expiring"),
+        &serving(name, SystemTime::now() - day, &ca)
+            .doctor()
+            .finding("certificate_expiring"),
         &["expired at"],
     );
 }
@@ -154,7 +201,13 @@ fn certificates_that_are_untrusted_or_near_expiry() {
 #[test]
 fn a_webhook_that_can_be_reached_around_its_sidecar() {
     let closed_by = |how| fixed().inject(&["--mode", "enforce", "--close-bypass", how]);
-    assert_finds(&closed_by("redirect"), closed_by("none"), "bypass_open", "unprotected", &["port 9443"]);
+    assert_finds(
+        &closed_by("redirect"),
+        closed_by("none"),
+        "bypass_open",
+        "unprotected",
+        &["port 9443"],
+    );
     let fenced = closed_by("network-policy");
     assert_finds(
         &fenced,
@@ -163,20 +216,31 @@ fn a_webhook_that_can_be_reached_around_its_sidecar() {
         "unprotected",
         &["--close-bypass"],
     );
-    let skipping = fenced.clone().edit("Service", "/spec/ports/0", json!({"targetPort": 9443})).doctor();
+    let skipping = fenced
+        .clone()
+        .edit("Service", "/spec/ports/0", json!({"targetPort": 9443}))
+        .doctor();
     assert_eq!(
         (skipping.ids(), skipping.states()),
-        (vec!["service_skips_sidecar"], vec!["protected", "unprotected"])
+        (
+            vec!["service_skips_sidecar"],
+            vec!["protected", "unprotected"]
+        )
     );
 }
 
 #[test]
 fn a_configuration_that_never_reloads_and_a_missing_token() {
     let healthy = enforced(product());
-    let by_sub_path = json!({"mountPath": "/etc/webhook-auth-proxy/config.yaml", "subPath": "config.yaml"});
+    let by_sub_path =
+        json!({"mountPath": "/etc/webhook-auth-proxy/config.yaml", "subPath": "config.yaml"});
     assert_finds(
         &healthy,
-        healthy.clone().edit("Deployment", &format!("{SIDECAR}/volumeMounts/0"), by_sub_path),
+        healthy.clone().edit(
+            "Deployment",
+            &format!("{SIDECAR}/volumeMounts/0"),
+            by_sub_path,
+        ),
         "sub_path",
         "protected",
         &["never reaches"],
@@ -216,7 +280,10 @@ fn a_hook_that_fails_open_or_skips_namespaces() {
         selective.clone().with(system),
         "skipped_namespaces",
         "protected",
-        &["not reviewed in kube-system ", "admissions.enforcer/disabled"],
+        &[
+            "not reviewed in kube-system ",
+            "admissions.enforcer/disabled",
+        ],
     );
 }
 
@@ -232,11 +299,24 @@ fn rules_that_block_the_token_request_or_match_nothing() {
         "protected",
         &["serviceaccounts/token in kube-system", "matchCondition"],
     );
-    let excepted = ruled("*/*")
-        .hook(json!({"matchConditions": [{"name": "x", "expression": "request.subResource != 'token'"}]}));
-    assert_finds(&excepted, ruled("serviceaccounts/*"), "blocks_token_request", "protected", &[]);
+    let excepted = ruled("*/*").hook(
+        json!({"matchConditions": [{"name": "x", "expression": "request.subResource != 'token'"}]}),
+    );
+    assert_finds(
+        &excepted,
+        ruled("serviceaccounts/*"),
+        "blocks_token_request",
+        "protected",
+        &[],
+    );
 
-    assert_finds(&ruled("pods"), ruled("pod"), "rule_never_matches", "protected", &["\"pod\"", "plural"]);
+    assert_finds(
+        &ruled("pods"),
+        ruled("pod"),
+        "rule_never_matches",
+        "protected",
+        &["\"pod\"", "plural"],
+    );
     let role = |resource| {
         ruled("pods").with(object(
             "rbac.authorization.k8s.io/v1",
@@ -245,22 +325,37 @@ fn rules_that_block_the_token_request_or_match_nothing() {
             json!({"rules": [{"apiGroups": [""], "resources": [resource]}]}),
         ))
     };
-    assert_finds(&role("pods/log"), role("pod/log"), "rule_never_matches", "protected", &["\"pod/log\""]);
+    assert_finds(
+        &role("pods/log"),
+        role("pod/log"),
+        "rule_never_matches",
+        "protected",
+        &["\"pod/log\""],
+    );
 }
 
 #[test]
 fn text_has_rows_then_fixes_and_no_colour_in_a_pipe() {
     let ran = cli(
         &["doctor", "-f", "-"],
-        product().edit("Deployment", "/metadata", json!({"name": "a\u{1b}[2J"})).to_string(),
+        product()
+            .edit("Deployment", "/metadata", json!({"name": "a\u{1b}[2J"}))
+            .to_string(),
     );
     assert_contains(
         &ran.stdout,
-        &["unprotected  validating/demo demo.example.com  Deployment demo/a", "error no_sidecar", "  fix: "],
+        &[
+            "unprotected  validating/demo demo.example.com  Deployment demo/a",
+            "error no_sidecar",
+            "  fix: ",
+        ],
     );
     assert!(ran.code == 1 && !ran.stdout.contains('\u{1b}'));
     assert_eq!(product().inject(&[]).doctor().verdicts(), ["unknown"]);
-    assert_eq!(doctor(&["-f", "-", "-n", "other"], &product().to_string()).states(), [""; 0]);
+    assert_eq!(
+        doctor(&["-f", "-", "-n", "other"], &product().to_string()).states(),
+        [""; 0]
+    );
     cli(&["doctor", "-f", "-"], "").fails_with(&["no Kubernetes objects"]);
 }
 
@@ -268,7 +363,16 @@ fn text_has_rows_then_fixes_and_no_colour_in_a_pipe() {
 fn only_the_webhooks_own_address_counts_as_loopback() {
     let open = fixed().inject(&["--mode", "enforce", "--close-bypass", "none"]);
     let well = open.clone().args(&["--webhookServerHost=localhost"]);
-    for ill in [open.args(&["--redis-host=localhost"]), enforced(product()).args(&["--listen=:9443"])] {
-        assert_finds(&well, ill, "bypass_open", "unprotected", &["Bind it to 127.0.0.1"]);
+    for ill in [
+        open.args(&["--redis-host=localhost"]),
+        enforced(product()).args(&["--listen=:9443"]),
+    ] {
+        assert_finds(
+            &well,
+            ill,
+            "bypass_open",
+            "unprotected",
+            &["Bind it to 127.0.0.1"],
+        );
     }
 }

@@ -5,7 +5,17 @@ use integration::*;
 use crate::product;
 
 fn inject(input: impl AsRef<[u8]>) -> String {
-    cli(&["inject", "--image", "localhost/webhook-auth-proxy:test", "--mode", "observe"], input).succeeds()
+    cli(
+        &[
+            "inject",
+            "--image",
+            "localhost/webhook-auth-proxy:test",
+            "--mode",
+            "observe",
+        ],
+        input,
+    )
+    .succeeds()
 }
 
 fn fixture() -> String {
@@ -14,8 +24,7 @@ fn fixture() -> String {
 
 #[test]
 fn untouched_documents_pass_byte_for_byte() {
-    let before =
-        "# A heading\n\n---\n---   # empty\nkind:   Other   # spaced\nlist: [ 1,2 ]\nmode: 0644\n...\n---\n";
+    let before = "# A heading\n\n---\n---   # empty\nkind:   Other   # spaced\nlist: [ 1,2 ]\nmode: 0644\n...\n---\n";
     let after = "\n--- \nkind: Last\ntext: |\n  ---\n  no final newline";
     let input = format!("{before}{}{after}", fixture());
     let output = inject(&input);
@@ -24,7 +33,10 @@ fn untouched_documents_pass_byte_for_byte() {
             && output.ends_with(&input[input.find("---\n# Source: hook/service").unwrap()..]),
         "{output}"
     );
-    assert_contains(&output, &["---\n# Source: hook/deployment.yaml\napiVersion: apps/v1\n"]);
+    assert_contains(
+        &output,
+        &["---\n# Source: hook/deployment.yaml\napiVersion: apps/v1\n"],
+    );
     assert_eq!(inject(&output), output);
     assert_eq!(cli(&["uninject"], &input).succeeds(), input);
 }
@@ -42,7 +54,19 @@ fn no_scalar_changes_its_meaning() {
         .iter()
         .map(|entry| &entry["value"])
         .collect();
-    assert_eq!(values, ["on", "0644", "1e3", "2026-12-25", "1:30", "~", "two\nlines\n", "é\u{85}"]);
+    assert_eq!(
+        values,
+        [
+            "on",
+            "0644",
+            "1e3",
+            "2026-12-25",
+            "1:30",
+            "~",
+            "two\nlines\n",
+            "é\u{85}"
+        ]
+    );
     assert_eq!(
         injected.get("Deployment")["spec"]["template"]["metadata"]["labels"],
         json!({"app": "hook", "tier": "policy"})
@@ -53,7 +77,10 @@ fn no_scalar_changes_its_meaning() {
 fn crlf_and_byte_order_marks_are_kept_and_utf16_is_read() {
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     assert_eq!(inject(windows(&fixture())), windows(&inject(fixture())));
-    let utf16: Vec<u8> = format!("\u{feff}{}", fixture()).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{}", fixture())
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     assert_eq!(inject(utf16), inject(fixture()));
 }
 
@@ -62,15 +89,31 @@ fn lists_and_json_keep_their_form() {
     let (objects, expected) = (product().0, product().inject(&[]));
     let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
     let output = inject(format!("{list:#}"));
-    assert_eq!(serde_json::from_str::<Value>(&output).unwrap()["items"], json!(expected.0));
-    assert_eq!(serde_json::from_str::<Value>(&cli(&["uninject"], output).succeeds()).unwrap(), list);
+    assert_eq!(
+        serde_json::from_str::<Value>(&output).unwrap()["items"],
+        json!(expected.0)
+    );
+    assert_eq!(
+        serde_json::from_str::<Value>(&cli(&["uninject"], output).succeeds()).unwrap(),
+        list
+    );
 
-    let stream = inject(objects.iter().map(|object| format!("{object}\n")).collect::<String>());
-    let parsed: Vec<Value> =
-        serde_json::Deserializer::from_str(&stream).into_iter().map(Result::unwrap).collect();
+    let stream = inject(
+        objects
+            .iter()
+            .map(|object| format!("{object}\n"))
+            .collect::<String>(),
+    );
+    let parsed: Vec<Value> = serde_json::Deserializer::from_str(&stream)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect();
     assert_eq!(parsed, expected.0);
 
-    let yaml_list = inject(format!("apiVersion: v1\nkind: List\nitems: {}\n", json!(objects)));
+    let yaml_list = inject(format!(
+        "apiVersion: v1\nkind: List\nitems: {}\n",
+        json!(objects)
+    ));
     assert!(yaml_list.contains("kind: List") && Manifests::parse(&yaml_list) == expected);
 }
 
@@ -84,16 +127,26 @@ fn several_files_are_one_input() {
         .map(|(index, object)| files.put(&index.to_string(), object.to_string()))
         .collect();
     let flags: Vec<_> = paths.iter().flat_map(|path| ["-f", path]).collect();
-    assert_eq!(Manifests::parse(&Manifests(vec![]).try_inject(&flags).succeeds()), product().inject(&[]));
+    assert_eq!(
+        Manifests::parse(&Manifests(vec![]).try_inject(&flags).succeeds()),
+        product().inject(&[])
+    );
 }
 
 #[test]
 fn bad_yaml_is_refused_with_its_line() {
     let refused = |input: &str, parts: &[&str]| cli(&["uninject"], input).fails_with(parts);
-    refused("a: 1\n---\nb: 2\nc: [\n", &["not valid YAML or JSON", "line 4"]);
-    refused("a: 1\nname: {{ .Values.name }}\n", &["line 2", "never rendered"]);
+    refused(
+        "a: 1\n---\nb: 2\nc: [\n",
+        &["not valid YAML or JSON", "line 4"],
+    );
+    refused(
+        "a: 1\nname: {{ .Values.name }}\n",
+        &["line 2", "never rendered"],
+    );
     refused(&"[".repeat(100_000), &["not valid"]);
-    let laughs: String =
-        (1..30).map(|level| format!("l{level}: &l{level} [*l{0}, *l{0}, *l{0}]\n", level - 1)).collect();
+    let laughs: String = (1..30)
+        .map(|level| format!("l{level}: &l{level} [*l{0}, *l{0}, *l{0}]\n", level - 1))
+        .collect();
     refused(&format!("l0: &l0 ha\n{laughs}"), &["aliases"]);
 }

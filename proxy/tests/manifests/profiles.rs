@@ -9,10 +9,25 @@ fn like(image: &str, args: &[&str]) -> Manifests {
 }
 
 #[track_caller]
-fn assert_recognised(manifests: &Manifests, flags: &[&str], profile: &str, last_arg: &str) -> Manifests {
-    assert_contains(&manifests.try_inject(flags).stderr, &[&format!("(profile {profile})")]);
+fn assert_recognised(
+    manifests: &Manifests,
+    flags: &[&str],
+    profile: &str,
+    last_arg: &str,
+) -> Manifests {
+    assert_contains(
+        &manifests.try_inject(flags).stderr,
+        &[&format!("(profile {profile})")],
+    );
     let injected = manifests.inject(flags);
-    assert_eq!(injected.pod_spec()["containers"][0]["args"].as_array().unwrap().last().unwrap(), last_arg);
+    assert_eq!(
+        injected.pod_spec()["containers"][0]["args"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap(),
+        last_arg
+    );
     injected
 }
 
@@ -26,16 +41,30 @@ fn cert_manager_and_approver_policy_issue_from_their_ca() {
         &["--webhook-ca-secret-name", "ca", "--webhook-host=0.0.0.0"],
     );
     for injected in [
-        assert_recognised(&cert_manager, &["--close-bypass", "redirect"], "cert-manager", secret_flag),
-        assert_recognised(&approver, &[], "approver-policy", "--webhook-host=127.0.0.1"),
+        assert_recognised(
+            &cert_manager,
+            &["--close-bypass", "redirect"],
+            "cert-manager",
+            secret_flag,
+        ),
+        assert_recognised(
+            &approver,
+            &[],
+            "approver-policy",
+            "--webhook-host=127.0.0.1",
+        ),
     ] {
-        assert_eq!(injected.config()["tls"], json!({"secret": "ca", "issueFor": ["hook.demo.svc"]}));
+        assert_eq!(
+            injected.config()["tls"],
+            json!({"secret": "ca", "issueFor": ["hook.demo.svc"]})
+        );
     }
 }
 
 #[test]
 fn kyverno_is_found_without_any_webhook_configuration() {
-    let kyverno = |image| like(image, &["--tlsSecretName=pair"]).without("ValidatingWebhookConfiguration");
+    let kyverno =
+        |image| like(image, &["--tlsSecretName=pair"]).without("ValidatingWebhookConfiguration");
     let config = assert_recognised(
         &kyverno("kyverno/kyverno:v1.16.0"),
         &[],
@@ -44,7 +73,11 @@ fn kyverno_is_found_without_any_webhook_configuration() {
     )
     .config();
     assert_eq!(
-        [&config["tls"]["secret"], &config["origins"][0], &config["routes"][0]["prefix"]],
+        [
+            &config["tls"]["secret"],
+            &config["origins"][0],
+            &config["routes"][0]["prefix"]
+        ],
         ["pair", "https://hook.demo.svc:443", "/validate"]
     );
     assert_recognised(
@@ -53,23 +86,30 @@ fn kyverno_is_found_without_any_webhook_configuration() {
         "kyverno-cleanup",
         "--cleanupServerHost=127.0.0.1",
     );
-    kyverno("kyverno/kyverno:v1.15.2").try_inject(&[]).fails_with(&["--close-bypass"]);
+    kyverno("kyverno/kyverno:v1.15.2")
+        .try_inject(&[])
+        .fails_with(&["--close-bypass"]);
 
     let nowhere = json!({"namespace": null});
-    let unplaced = kyverno("kyverno/kyverno").edit("Deployment", "/metadata", nowhere.clone()).edit(
-        "Service",
-        "/metadata",
-        nowhere,
-    );
+    let unplaced = kyverno("kyverno/kyverno")
+        .edit("Deployment", "/metadata", nowhere.clone())
+        .edit("Service", "/metadata", nowhere);
     unplaced.try_inject(&[]).fails_with(&["--namespace"]);
-    assert_eq!(unplaced.inject(&["-n", "policy"]).config()["origins"][0], "https://hook.policy.svc:443");
+    assert_eq!(
+        unplaced.inject(&["-n", "policy"]).config()["origins"][0],
+        "https://hook.policy.svc:443"
+    );
     assert_eq!(unplaced.doctor().states(), ["unprotected"]);
 }
 
 #[test]
 fn gatekeeper_keeps_tls_1_3() {
-    let injected =
-        assert_recognised(&like("gatekeeper:v3", &["--port=9443"]), &[], "gatekeeper", "--host=127.0.0.1");
+    let injected = assert_recognised(
+        &like("gatekeeper:v3", &["--port=9443"]),
+        &[],
+        "gatekeeper",
+        "--host=127.0.0.1",
+    );
     assert_eq!(injected.config()["tls"]["minVersion"], "1.3");
 }
 
@@ -87,17 +127,24 @@ fn ingress_nginx_has_its_own_keys_and_no_readiness_probe() {
             "ingress-nginx",
             "--validating-webhook=127.0.0.1:9443",
         );
-        assert_eq!(injected.pod_spec()["volumes"][3]["secret"]["items"][0]["key"], "cert");
+        assert_eq!(
+            injected.pod_spec()["volumes"][3]["secret"]["items"][0]["key"],
+            "cert"
+        );
         assert!(injected.sidecar()["readinessProbe"].is_null());
     }
 }
 
 #[test]
 fn kubebuilder_and_patch_operator_need_a_choice() {
-    let scaffolded =
-        json!({"volumeMounts": [{"name": "certs", "mountPath": "/tmp/k8s-webhook-server/serving-certs"}]});
+    let scaffolded = json!({"volumeMounts": [{"name": "certs", "mountPath": "/tmp/k8s-webhook-server/serving-certs"}]});
     let flags = ["--close-bypass", "redirect"];
-    assert_recognised(&fixed().container(scaffolded.clone()), &flags, "kubebuilder", "--port=9443");
+    assert_recognised(
+        &fixed().container(scaffolded.clone()),
+        &flags,
+        "kubebuilder",
+        "--port=9443",
+    );
     let config = assert_recognised(
         &like("patch-operator", &["-v"]).container(scaffolded),
         &flags,
@@ -105,21 +152,40 @@ fn kubebuilder_and_patch_operator_need_a_choice() {
         "-v",
     )
     .config();
-    assert_eq!([&config["routes"][0]["path"], &config["routes"][1]["path"]], ["/inject", "/validate"]);
+    assert_eq!(
+        [&config["routes"][0]["path"], &config["routes"][1]["path"]],
+        ["/inject", "/validate"]
+    );
 }
 
 #[test]
 fn opa_has_its_address_replaced_and_not_added_to() {
-    let opa = like("opa:1", &["--addr=unix:///run/opa.sock", "--addr=0.0.0.0:9443"]);
+    let opa = like(
+        "opa:1",
+        &["--addr=unix:///run/opa.sock", "--addr=0.0.0.0:9443"],
+    );
     let injected = assert_recognised(&opa, &[], "opa", "--addr=127.0.0.1:9443");
-    assert_eq!(injected.pod_spec()["containers"][0]["args"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        injected.pod_spec()["containers"][0]["args"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
 }
 
 #[test]
 fn istiod_cannot_do_without_a_secret() {
     let istiod = like("pilot:1", &["discovery"]);
-    istiod.try_inject(&[]).fails_with(&["root key", "--tls-secret"]);
-    assert_recognised(&istiod, &["--tls-secret", "istiod-tls"], "istiod", "--httpsAddr=127.0.0.1:9443");
+    istiod
+        .try_inject(&[])
+        .fails_with(&["root key", "--tls-secret"]);
+    assert_recognised(
+        &istiod,
+        &["--tls-secret", "istiod-tls"],
+        "istiod",
+        "--httpsAddr=127.0.0.1:9443",
+    );
 }
 
 /// The recipe for kopf, as the install page has it.
@@ -141,9 +207,15 @@ fn a_users_profile_describes_a_webhook_that_registers_a_url() {
         json!([{"name": "WEBHOOK_ADDR", "value": "127.0.0.1"}])
     );
     assert_eq!(injected.config()["routes"], json!([{"prefix": "/"}]));
-    assert_eq!(injected.inject(&["--mode", "enforce"]).config()["origins"], injected.config()["origins"]);
+    assert_eq!(
+        injected.inject(&["--mode", "enforce"]).config()["origins"],
+        injected.config()["origins"]
+    );
 
     operator
-        .try_inject(&["--profile", &files.put("typo.yaml", recipe.replace("bindArg", "bindArgs"))])
+        .try_inject(&[
+            "--profile",
+            &files.put("typo.yaml", recipe.replace("bindArg", "bindArgs")),
+        ])
         .fails_with(&["typo.yaml", "bindArgs"]);
 }

@@ -2,42 +2,68 @@ use integration::*;
 
 use crate::{conversion, fixed, product};
 
-const CLIENTS: &str = "clientCertificates: {caFile: /etc/callers/ca.crt, names: [kube-apiserver]}\n";
+const CLIENTS: &str =
+    "clientCertificates: {caFile: /etc/callers/ca.crt, names: [kube-apiserver]}\n";
 
 #[test]
 fn a_patch_is_merged_and_its_routes_by_their_path() {
     let files = Volume::default();
     let patch = "routes:\n- {onRefusal: deny}\n- {path: /validate/, subjects: ['system:serviceaccount:a:b']}\n- {prefix: /extra}\nlimits: {maxBodySize: 8Mi}";
-    let config =
-        product().with(conversion()).inject(&["--config-patch", &files.put("patch.yaml", patch)]).config();
-    assert_eq!(config["routes"][0], json!({"path": "/convert", "type": "conversion"}));
+    let config = product()
+        .with(conversion())
+        .inject(&["--config-patch", &files.put("patch.yaml", patch)])
+        .config();
+    assert_eq!(
+        config["routes"][0],
+        json!({"path": "/convert", "type": "conversion"})
+    );
     let validate = &config["routes"][1];
     assert_eq!(
-        [&validate["onRefusal"], &validate["subjects"][0], &validate["configurations"][0]],
+        [
+            &validate["onRefusal"],
+            &validate["subjects"][0],
+            &validate["configurations"][0]
+        ],
         ["deny", "system:serviceaccount:a:b", "validating/demo"]
     );
     assert_eq!(
         (&config["routes"][2], &config["limits"]),
-        (&json!({"prefix": "/extra", "onRefusal": "deny"}), &json!({"maxBodySize": "8Mi"}))
+        (
+            &json!({"prefix": "/extra", "onRefusal": "deny"}),
+            &json!({"maxBodySize": "8Mi"})
+        )
     );
 }
 
 #[test]
 fn a_patch_adds_to_the_origins_and_is_told_of_a_route_that_nothing_calls() {
     let files = Volume::default();
-    let patch = files.put("patch.yaml", "origins: ['https://tag.demo.svc']\nroutes: [{path: /valdiate}]");
+    let patch = files.put(
+        "patch.yaml",
+        "origins: ['https://tag.demo.svc']\nroutes: [{path: /valdiate}]",
+    );
     let origins = &product().inject(&["--config-patch", &patch]).config()["origins"];
-    assert_eq!(*origins, json!(["https://hook.demo.svc:443", "https://tag.demo.svc"]));
+    assert_eq!(
+        *origins,
+        json!(["https://hook.demo.svc:443", "https://tag.demo.svc"])
+    );
     assert_contains(
         &product().try_inject(&["--config-patch", &patch]).stderr,
         &["the patch's route /valdiate"],
     );
-    assert!(!product().try_inject(&[]).stderr.contains("the patch's route"));
+    assert!(
+        !product()
+            .try_inject(&[])
+            .stderr
+            .contains("the patch's route")
+    );
 }
 
 #[test]
 fn what_a_component_added_is_not_half_removed() {
-    let built = product().inject(&[]).edit("Deployment", "/metadata", json!({"annotations": null}));
+    let built = product()
+        .inject(&[])
+        .edit("Deployment", "/metadata", json!({"annotations": null}));
     cli(&["uninject"], built.to_string()).fails_with(&["Remove the component"]);
 }
 
@@ -45,15 +71,29 @@ fn what_a_component_added_is_not_half_removed() {
 fn a_patch_that_would_not_load_stops_it() {
     let files = Volume::default();
     for (patch, error) in [
-        ("clientCertificate: {}", "Did you mean `clientCertificates`?"),
-        ("routes: [{path: /validate, configurations: null}]", "an allow-list cannot be empty"),
+        (
+            "clientCertificate: {}",
+            "Did you mean `clientCertificates`?",
+        ),
+        (
+            "routes: [{path: /validate, configurations: null}]",
+            "an allow-list cannot be empty",
+        ),
         ("mode: enforce", "another mode than --mode"),
         ("listen: ':1234'", "moves the sidecar off port 9443"),
-        ("admin: {listen: '127.0.0.1:9790'}", "the kubelet cannot probe"),
+        (
+            "admin: {listen: '127.0.0.1:9790'}",
+            "the kubelet cannot probe",
+        ),
         ("- a list", "a patch is a map"),
-        (CLIENTS, "--mount-secret NAME=/etc/callers or --mount-configmap NAME=/etc/callers"),
+        (
+            CLIENTS,
+            "--mount-secret NAME=/etc/callers or --mount-configmap NAME=/etc/callers",
+        ),
     ] {
-        product().try_inject(&["--config-patch", &files.put("patch.yaml", patch)]).fails_with(&[error]);
+        product()
+            .try_inject(&["--config-patch", &files.put("patch.yaml", patch)])
+            .fails_with(&[error]);
     }
 }
 
@@ -69,15 +109,22 @@ fn flags_are_remembered_until_uninject() {
         "callers=/etc/callers",
     ];
     let first = fixed().inject(&flags);
-    assert_eq!(first.pod_spec()["volumes"][4]["secret"]["secretName"], "callers");
-    assert_eq!(first.sidecar()["volumeMounts"][3]["mountPath"], "/etc/callers");
+    assert_eq!(
+        first.pod_spec()["volumes"][4]["secret"]["secretName"],
+        "callers"
+    );
+    assert_eq!(
+        first.sidecar()["volumeMounts"][3]["mountPath"],
+        "/etc/callers"
+    );
     assert_eq!(
         first.inject(&["--mode", "enforce"]),
         fixed().inject(&[&flags[..], &["--mode", "enforce"]].concat())
     );
     let notes = first.try_inject(&["--mode", "enforce"]).stderr;
     assert!(
-        notes.contains("keeps the flags of the earlier injection") && !notes.contains("tokens alone"),
+        notes.contains("keeps the flags of the earlier injection")
+            && !notes.contains("tokens alone"),
         "{notes}"
     );
 }
@@ -92,7 +139,11 @@ fn the_sidecars_container_can_be_patched() {
     let injected = product().inject(&["--sidecar-patch", &patch]);
     let sidecar = injected.sidecar();
     assert_eq!(
-        [&sidecar["env"][0]["name"], &sidecar["env"][1]["name"], &sidecar["resources"]["limits"]["memory"]],
+        [
+            &sidecar["env"][0]["name"],
+            &sidecar["env"][1]["name"],
+            &sidecar["resources"]["limits"]["memory"]
+        ],
         ["POD_IPS", "HTTPS_PROXY", "256Mi"]
     );
     assert!(sidecar["resources"]["requests"].is_object());
@@ -102,8 +153,12 @@ fn the_sidecars_container_can_be_patched() {
 fn a_component_never_replaces_a_users_kustomization() {
     let files = Volume::default();
     files.put("kustomization.yaml", "resources: [mine.yaml]\n");
-    product().try_inject(&["--kustomize", &files.arg("")]).fails_with(&["has a kustomization of its own"]);
+    product()
+        .try_inject(&["--kustomize", &files.arg("")])
+        .fails_with(&["has a kustomization of its own"]);
     for _ in 0..2 {
-        product().try_inject(&["--kustomize", &files.arg("sidecar")]).succeeds();
+        product()
+            .try_inject(&["--kustomize", &files.arg("sidecar")])
+            .succeeds();
     }
 }

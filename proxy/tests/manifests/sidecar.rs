@@ -6,7 +6,15 @@ use crate::{policy, product};
 fn it_adds_a_config_map_and_a_native_sidecar_and_nothing_else() {
     let injected = product().inject(&[]);
     let kinds: Vec<_> = injected.0.iter().map(|object| &object["kind"]).collect();
-    assert_eq!(kinds, ["ConfigMap", "Deployment", "Service", "ValidatingWebhookConfiguration"]);
+    assert_eq!(
+        kinds,
+        [
+            "ConfigMap",
+            "Deployment",
+            "Service",
+            "ValidatingWebhookConfiguration"
+        ]
+    );
     let sidecar = injected.sidecar();
     assert_eq!(
         [
@@ -16,17 +24,28 @@ fn it_adds_a_config_map_and_a_native_sidecar_and_nothing_else() {
         ],
         ["Always", "/livez", "/readyz"]
     );
-    assert_eq!(sidecar["lifecycle"]["preStop"]["exec"]["command"], json!(["/webhook-auth-proxy", "drain"]));
+    assert_eq!(
+        sidecar["lifecycle"]["preStop"]["exec"]["command"],
+        json!(["/webhook-auth-proxy", "drain"])
+    );
     assert!(
         sidecar["resources"]["requests"]["memory"].is_string()
             && sidecar["securityContext"]["runAsUser"].is_null()
     );
-    assert!(injected.pod_spec()["volumes"][2]["projected"]["sources"][0]["serviceAccountToken"].is_object());
+    assert!(
+        injected.pod_spec()["volumes"][2]["projected"]["sources"][0]["serviceAccountToken"]
+            .is_object()
+    );
     assert!(!injected.to_string().contains("subPath"));
 
-    let plain = product().pod(json!({"securityContext": {"runAsUser": 0}})).inject(&["--plain-container"]);
+    let plain = product()
+        .pod(json!({"securityContext": {"runAsUser": 0}}))
+        .inject(&["--plain-container"]);
     assert_eq!(
-        (&plain.pod_spec()["containers"][1], plain.sidecar().get("restartPolicy")),
+        (
+            &plain.pod_spec()["containers"][1],
+            plain.sidecar().get("restartPolicy")
+        ),
         (plain.sidecar(), None)
     );
     assert_eq!(plain.sidecar()["securityContext"]["runAsUser"], 65532);
@@ -34,12 +53,20 @@ fn it_adds_a_config_map_and_a_native_sidecar_and_nothing_else() {
 
 #[test]
 fn the_webhook_outlives_the_sidecars_delay() {
-    let injected = product().pod(json!({"terminationGracePeriodSeconds": 10})).inject(&[]);
-    assert_eq!(injected.pod_spec()["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"], 7);
+    let injected = product()
+        .pod(json!({"terminationGracePeriodSeconds": 10}))
+        .inject(&[]);
+    assert_eq!(
+        injected.pod_spec()["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"],
+        7
+    );
     assert_eq!(injected.pod_spec()["terminationGracePeriodSeconds"], 17);
     let own = json!({"preStop": {"exec": {"command": ["/wait"]}}});
     assert_eq!(
-        product().container(json!({"lifecycle": own})).inject(&[]).pod_spec()["containers"][0]["lifecycle"],
+        product()
+            .container(json!({"lifecycle": own}))
+            .inject(&[])
+            .pod_spec()["containers"][0]["lifecycle"],
         own
     );
 }
@@ -54,7 +81,11 @@ fn it_picks_free_ports() {
 fn a_pod_that_carries_other_traffic_gets_no_readiness_probe() {
     let has_probe = |name| {
         let ports = json!({"ports": [{"name": "hook", "port": 443, "targetPort": "https"}, {"name": name, "port": 80}]});
-        product().edit("Service", "/spec", ports).inject(&[]).sidecar()["readinessProbe"].is_object()
+        product()
+            .edit("Service", "/spec", ports)
+            .inject(&[])
+            .sidecar()["readinessProbe"]
+            .is_object()
     };
     assert_eq!([has_probe("web"), has_probe("metrics")], [false, true]);
 }
@@ -64,7 +95,9 @@ fn each_change_and_each_risk_is_one_line() {
     let calm = product().try_inject(&[]).stderr;
     assert!(
         calm.lines().count() >= 4
-            && calm.lines().all(|line| line.starts_with("change: Deployment demo/hook: ")),
+            && calm
+                .lines()
+                .all(|line| line.starts_with("change: Deployment demo/hook: ")),
         "{calm}"
     );
     let risky = product()
@@ -72,11 +105,19 @@ fn each_change_and_each_risk_is_one_line() {
         .pod(json!({"hostNetwork": true}))
         .with(policy(json!({"policyTypes": ["Egress"]})));
     let notes = risky.try_inject(&["--mode", "enforce"]).stderr;
-    let risks: Vec<_> = notes.lines().filter(|line| line.starts_with("risk: ")).collect();
+    let risks: Vec<_> = notes
+        .lines()
+        .filter(|line| line.starts_with("risk: "))
+        .collect();
     assert_eq!(risks.len(), 4, "{notes}");
     assert_contains(
         &risks.join("\n"),
-        &["fails open", "hostNetwork", "enforce with tokens alone", "limits egress"],
+        &[
+            "fails open",
+            "hostNetwork",
+            "enforce with tokens alone",
+            "limits egress",
+        ],
     );
 }
 
@@ -103,7 +144,11 @@ fn uninject_keeps_edits_that_were_made_since() {
         let edited = manifests
             .pod(json!({"volumes": volumes, "terminationGracePeriodSeconds": 99}))
             .container(json!({"args": args}));
-        edited.edit("Deployment", "/metadata", json!({"annotations": {"later": "yes"}}))
+        edited.edit(
+            "Deployment",
+            "/metadata",
+            json!({"annotations": {"later": "yes"}}),
+        )
     };
     assert_eq!(edit(product().inject(&[])).uninject(), edit(product()));
 }
@@ -112,10 +157,16 @@ fn uninject_keeps_edits_that_were_made_since() {
 #[test]
 fn what_a_release_injected_can_still_be_updated_and_undone() {
     let stored = Manifests::parse(&read("proxy/tests/fixtures/injected-v1.yaml"));
-    assert_eq!(stored.uninject(), Manifests::parse(&read("proxy/tests/fixtures/product.yaml")));
+    assert_eq!(
+        stored.uninject(),
+        Manifests::parse(&read("proxy/tests/fixtures/product.yaml"))
+    );
     let config = stored.inject(&["--mode", "enforce"]).config();
     assert_eq!(
-        [&config["upstream"]["guardedBy"], &config["clientCertificates"]["names"][0]],
+        [
+            &config["upstream"]["guardedBy"],
+            &config["clientCertificates"]["names"][0]
+        ],
         ["network-policy", "kube-apiserver"]
     );
 }

@@ -47,10 +47,17 @@ pub struct Backend<'a> {
 }
 
 impl<'a> Reach<'a> {
-    pub fn of(hook: &Hook<'_>, facts: &Facts, workloads: &[Pod<'a>], sidecars: &'a [Sidecar<'a>]) -> Self {
+    pub fn of(
+        hook: &Hook<'_>,
+        facts: &Facts,
+        workloads: &[Pod<'a>],
+        sidecars: &'a [Sidecar<'a>],
+    ) -> Self {
         let Some(reference) = &hook.service else {
             let claims = |sidecar: &&Sidecar<'_>| {
-                sidecar.config().is_some_and(|config| config.origins.contains(&Audience::new(&hook.origin)))
+                sidecar
+                    .config()
+                    .is_some_and(|config| config.origins.contains(&Audience::new(&hook.origin)))
             };
             let backends = sidecars.iter().filter(claims).map(|sidecar| Backend {
                 pod: sidecar.pod,
@@ -59,14 +66,20 @@ impl<'a> Reach<'a> {
             });
             return Self::or_lost(
                 backends.collect(),
-                format!("no sidecar was seen that has the origin of its url, {}", hook.origin),
+                format!(
+                    "no sidecar was seen that has the origin of its url, {}",
+                    hook.origin
+                ),
             );
         };
         let (namespace, name) = (
             Some(reference.namespace.as_str()),
             format!("Service {}/{}", reference.namespace, reference.name),
         );
-        if !["services", "deployments"].iter().all(|resource| facts.could_list(resource, namespace)) {
+        if !["services", "deployments"]
+            .iter()
+            .all(|resource| facts.could_list(resource, namespace))
+        {
             return Self::Denied;
         }
         let service = match reference.find(&facts.objects()) {
@@ -80,14 +93,26 @@ impl<'a> Reach<'a> {
         let Some(entry) = reference.port_of(service) else {
             return Self::Missing(format!("its {name} has no port {}", reference.port));
         };
-        let backends = workloads.iter().filter(|pod| pod.is_behind(service)).filter_map(|pod| {
-            let sidecar = sidecars.iter().find(|sidecar| std::ptr::eq(sidecar.pod.owner, pod.owner));
-            Some(Backend { pod: *pod, port: Some(pod.target_of(entry)?), sidecar })
-        });
+        let backends = workloads
+            .iter()
+            .filter(|pod| pod.is_behind(service))
+            .filter_map(|pod| {
+                let sidecar = sidecars
+                    .iter()
+                    .find(|sidecar| std::ptr::eq(sidecar.pod.owner, pod.owner));
+                Some(Backend {
+                    pod: *pod,
+                    port: Some(pod.target_of(entry)?),
+                    sidecar,
+                })
+            });
         let mut backends: Vec<_> = backends.collect();
         // A loose selector also takes in workloads that do not listen on the port.
         let listens = |backend: &&Backend<'_>| {
-            backend.sidecar.is_some() || backend.port.is_some_and(|port| backend.pod.mentions_port(port))
+            backend.sidecar.is_some()
+                || backend
+                    .port
+                    .is_some_and(|port| backend.pod.mentions_port(port))
         };
         let image = |backend: &Backend<'a>| &backend.pod.spec["containers"][0]["image"];
         let images: Vec<_> = backends.iter().filter(listens).map(image).collect();
@@ -99,25 +124,39 @@ impl<'a> Reach<'a> {
     }
 
     fn or_lost(backends: Vec<Backend<'a>>, otherwise: String) -> Self {
-        if backends.is_empty() { Self::Lost(otherwise) } else { Self::Backends(backends) }
+        if backends.is_empty() {
+            Self::Lost(otherwise)
+        } else {
+            Self::Backends(backends)
+        }
     }
 
     fn backends(&self) -> &[Backend<'a>] {
-        if let Self::Backends(backends) = self { backends } else { &[] }
+        if let Self::Backends(backends) = self {
+            backends
+        } else {
+            &[]
+        }
     }
 
     pub fn workloads(&self) -> Vec<String> {
-        self.backends().iter().map(|backend| backend.pod.owner.title()).collect()
+        self.backends()
+            .iter()
+            .map(|backend| backend.pod.owner.title())
+            .collect()
     }
 
     pub fn sidecars(&self) -> impl Iterator<Item = &'a Sidecar<'a>> {
         self.backends().iter().filter_map(|backend| {
-            backend.sidecar.filter(|sidecar| backend.port.is_none_or(|port| sidecar.receives(port)))
+            backend
+                .sidecar
+                .filter(|sidecar| backend.port.is_none_or(|port| sidecar.receives(port)))
         })
     }
 
     pub fn includes(&self, sidecar: &Sidecar<'_>) -> bool {
-        self.sidecars().any(|own| std::ptr::eq(own.pod.owner, sidecar.pod.owner))
+        self.sidecars()
+            .any(|own| std::ptr::eq(own.pod.owner, sidecar.pod.owner))
     }
 
     pub(super) fn findings(&self, hook: &Hook<'_>) -> Option<Vec<Finding>> {
@@ -127,7 +166,10 @@ impl<'a> Reach<'a> {
         let about = |backend: &Backend<'_>| match (backend.sidecar, backend.port) {
             (None, _) => Some(unprotected(
                 Kind::NoSidecar,
-                format!("{} has no sidecar, so any pod can call it", backend.pod.owner.title()),
+                format!(
+                    "{} has no sidecar, so any pod can call it",
+                    backend.pod.owner.title()
+                ),
                 INJECT,
             )),
             (Some(sidecar), Some(port)) if !sidecar.receives(port) => {
@@ -146,7 +188,8 @@ impl<'a> Reach<'a> {
         Some(match self {
             Self::Denied => return None,
             Self::Missing(why) => {
-                let fix = "Install the webhook again, or delete a configuration that was left behind.";
+                let fix =
+                    "Install the webhook again, or delete a configuration that was left behind.";
                 vec![Finding::new(Kind::NoBackend, hook.title(), why, fix).making(State::Broken)]
             }
             _ if hook.binding.is_none() => Vec::new(),
@@ -167,40 +210,58 @@ pub fn bypass(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
         || (!seen(Bypass::Closed) && !is_private_by_its_manifest(sidecar));
     let objects = facts.objects();
     let policies = policies_for(&objects, &sidecar.pod, "Ingress");
-    let is_fenced =
-        |port| !policies.is_empty() && !policies.iter().any(|policy| admits_port(policy, &sidecar.pod, port));
+    let is_fenced = |port| {
+        !policies.is_empty()
+            && !policies
+                .iter()
+                .any(|policy| admits_port(policy, &sidecar.pod, port))
+    };
     let is_guarded = sidecar.has_redirect() || sidecar.upstream_port().is_some_and(is_fenced);
-    let may_be_guarded = seen(Bypass::Guarded) && !facts.could_list("networkpolicies", sidecar.namespace());
+    let may_be_guarded =
+        seen(Bypass::Guarded) && !facts.could_list("networkpolicies", sidecar.namespace());
     if !is_exposed || ((is_guarded || may_be_guarded) && !sidecar.pod.is_on_host_network()) {
         return None;
     }
     let place = sidecar
         .upstream_port()
-        .map_or("at its own address".into(), |port| format!("on port {port} of the pod"));
+        .map_or("at its own address".into(), |port| {
+            format!("on port {port} of the pod")
+        });
     let message = format!(
         "the webhook can be reached {place}, around the sidecar, by a caller that forges the identity headers"
     );
-    let fix = "Bind it to 127.0.0.1, or inject again with --close-bypass redirect or network-policy.";
+    let fix =
+        "Bind it to 127.0.0.1, or inject again with --close-bypass redirect or network-policy.";
     Some(Finding::new(Kind::BypassOpen, sidecar.title(), message, fix).making(State::Unprotected))
 }
 
 fn is_private_by_its_manifest(sidecar: &Sidecar<'_>) -> bool {
-    let Some(config) = sidecar.config() else { return true };
+    let Some(config) = sidecar.config() else {
+        return true;
+    };
     let Some(port) = sidecar.upstream_port() else {
         return matches!(config.upstream.address, UpstreamAddress::Unix(_));
     };
-    let others = sidecar.pod.containers().filter(|container| !std::ptr::eq(*container, sidecar.container));
-    let flags: Vec<_> = others.flat_map(|container| CommandLine::of(container).flags).collect();
+    let others = sidecar
+        .pod
+        .containers()
+        .filter(|container| !std::ptr::eq(*container, sidecar.container));
+    let flags: Vec<_> = others
+        .flat_map(|container| CommandLine::of(container).flags)
+        .collect();
     let binds_loopback = |flag: &Flag<'_>| {
         let words = flag.words();
         let is_address = flag.port() == Some(port) && flag.host().is_some_and(is_loopback);
         (is_address && !words.contains("url"))
             || (is_loopback(&flag.value)
-                && words.split_whitespace().all(|word| OWN_ADDRESS_WORDS.contains(&word)))
+                && words
+                    .split_whitespace()
+                    .all(|word| OWN_ADDRESS_WORDS.contains(&word)))
     };
     // After a takeover, a webhook on every address could not even start.
     let is_takeover = config.listen.iter().any(|listen| listen.port() == port);
-    !flags.iter().any(|flag| flag.is_wildcard_on(port)) && (is_takeover || flags.iter().any(binds_loopback))
+    !flags.iter().any(|flag| flag.is_wildcard_on(port))
+        && (is_takeover || flags.iter().any(binds_loopback))
 }
 
 pub fn replicas_without_sidecar(sidecar: &Sidecar<'_>) -> Option<Finding> {

@@ -59,18 +59,34 @@ pub fn fails_open(hook: &Hook<'_>, reach: &Reach<'_>) -> Option<Finding> {
             "Set `onRefusal: deny` on its route, or use failurePolicy: Fail.",
         )
     };
-    hook.fails_open().then(|| Finding::new(Kind::FailsOpen, hook.title(), message, fix))
+    hook.fails_open()
+        .then(|| Finding::new(Kind::FailsOpen, hook.title(), message, fix))
 }
 
 /// The labels of every namespace that was seen, that all clusters have, or that is named in `more`.
-fn namespaces<'a>(facts: &'a Facts, more: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, Value> {
-    let mut all: BTreeMap<_, _> =
-        more.chain(["default", "kube-system"]).map(|name| (name, json!({NAME_LABEL: name}))).collect();
-    for namespace in facts.objects.iter().filter(|object| object.kind() == "Namespace") {
-        let labels = namespace["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+fn namespaces<'a>(
+    facts: &'a Facts,
+    more: impl Iterator<Item = &'a str>,
+) -> BTreeMap<&'a str, Value> {
+    let mut all: BTreeMap<_, _> = more
+        .chain(["default", "kube-system"])
+        .map(|name| (name, json!({NAME_LABEL: name})))
+        .collect();
+    for namespace in facts
+        .objects
+        .iter()
+        .filter(|object| object.kind() == "Namespace")
+    {
+        let labels = namespace["metadata"]["labels"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
         all.insert(
             namespace.name(),
-            labels.into_iter().chain([(NAME_LABEL.into(), namespace.name().into())]).collect(),
+            labels
+                .into_iter()
+                .chain([(NAME_LABEL.into(), namespace.name().into())])
+                .collect(),
         );
     }
     all
@@ -84,39 +100,61 @@ pub fn skipped_namespaces(hook: &Hook<'_>, facts: &Facts) -> Option<Finding> {
         .filter(|expression| expression["key"] == NAME_LABEL)
         .flat_map(|expression| expression["values"].items());
     let all = namespaces(facts, named.map(Object::text));
-    let skipped: Vec<_> =
-        all.iter().filter(|(_, labels)| !selects(selector, labels)).map(|(name, _)| *name).collect();
-    let fix = if expressions
+    let skipped: Vec<_> = all
         .iter()
-        .any(|expression| expression["key"].text().starts_with("kubernetes.azure.com/"))
-    {
+        .filter(|(_, labels)| !selects(selector, labels))
+        .map(|(name, _)| *name)
+        .collect();
+    let fix = if expressions.iter().any(|expression| {
+        expression["key"]
+            .text()
+            .starts_with("kubernetes.azure.com/")
+    }) {
         "AKS adds part of this selector. The annotation admissions.enforcer/disabled: \"true\" on the configuration stops that."
     } else {
         "If these should be reviewed, change the namespaceSelector. Whoever can label a namespace can change this list."
     };
-    let message =
-        format!("writes are not reviewed in {} (namespaceSelector: {selector})", skipped.join(", "));
+    let message = format!(
+        "writes are not reviewed in {} (namespaceSelector: {selector})",
+        skipped.join(", ")
+    );
     (!skipped.is_empty()).then(|| Finding::new(Kind::SkippedNamespaces, hook.title(), message, fix))
 }
 
 pub fn token_request(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
-    let config = sidecar
-        .config()
-        .filter(|config| !config.issuers.is_empty() && (!hook.fails_open() || denies(hook, sidecar)))?;
+    let config = sidecar.config().filter(|config| {
+        !config.issuers.is_empty() && (!hook.fails_open() || denies(hook, sidecar))
+    })?;
     let covers = |rule: &Value| {
         let has = |field: &str, any_of: &[&str]| {
-            rule[field].items().iter().any(|entry| any_of.contains(&entry.text()))
+            rule[field]
+                .items()
+                .iter()
+                .any(|entry| any_of.contains(&entry.text()))
         };
         (has("apiGroups", &["", "*"])
             && has("apiVersions", &["v1", "*"])
             && has("operations", &["CREATE", "*"]))
-            && has("resources", &["*/*", "*/token", "serviceaccounts/*", "serviceaccounts/token"])
+            && has(
+                "resources",
+                &[
+                    "*/*",
+                    "*/token",
+                    "serviceaccounts/*",
+                    "serviceaccounts/token",
+                ],
+            )
             && rule["scope"] != "Cluster"
     };
     let is_excepted = hook.spec["matchConditions"]
         .items()
         .iter()
-        .any(|condition| condition["expression"].text().to_lowercase().contains("token"));
+        .any(|condition| {
+            condition["expression"]
+                .text()
+                .to_lowercase()
+                .contains("token")
+        });
     // A TokenRequest has no labels, so an objectSelector that needs one passes it by.
     if !hook.spec["rules"].items().iter().any(covers)
         || is_excepted
@@ -124,24 +162,38 @@ pub fn token_request(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> O
     {
         return None;
     }
-    let subjects =
-        config.route_for_review(&hook.path).and_then(|route| route.subjects.as_deref()).unwrap_or_default();
+    let subjects = config
+        .route_for_review(&hook.path)
+        .and_then(|route| route.subjects.as_deref())
+        .unwrap_or_default();
     let mut callers: Vec<_> = subjects
         .iter()
-        .filter_map(|subject| subject.strip_prefix("system:serviceaccount:")?.split(':').next())
+        .filter_map(|subject| {
+            subject
+                .strip_prefix("system:serviceaccount:")?
+                .split(':')
+                .next()
+        })
         .collect();
     if subjects.is_empty() {
         callers.push("kube-system");
     }
     let labels = namespaces(facts, callers.iter().copied());
     let blocked = callers.iter().find(|name| {
-        labels.get(*name).is_some_and(|labels| selects(&hook.spec["namespaceSelector"], labels))
+        labels
+            .get(*name)
+            .is_some_and(|labels| selects(&hook.spec["namespaceSelector"], labels))
     })?;
     let message = format!(
         "its rules match serviceaccounts/token in {blocked}, so under enforce the API server needs a token to get its token"
     );
     let fix = "Add a matchCondition with the expression `!has(request.subResource) || request.subResource != 'token'`, or leave that namespace out.";
-    Some(Finding::new(Kind::BlocksTokenRequest, hook.title(), message, fix))
+    Some(Finding::new(
+        Kind::BlocksTokenRequest,
+        hook.title(),
+        message,
+        fix,
+    ))
 }
 
 fn singular_resources(subject: String, rules: &Value) -> Option<Finding> {
@@ -151,12 +203,24 @@ fn singular_resources(subject: String, rules: &Value) -> Option<Finding> {
             .iter()
             .any(|group| !group.text().contains('.') || group.text().ends_with(".k8s.io"))
     };
-    let mut resources =
-        rules.items().iter().filter(is_built_in).flat_map(|rule| rule["resources"].items()).map(Object::text);
+    let mut resources = rules
+        .items()
+        .iter()
+        .filter(is_built_in)
+        .flat_map(|rule| rule["resources"].items())
+        .map(Object::text);
     let wrong = resources.find(|resource| {
-        SINGULARS.contains(&resource.split('/').next().unwrap_or_default().to_lowercase().as_str())
+        SINGULARS.contains(
+            &resource
+                .split('/')
+                .next()
+                .unwrap_or_default()
+                .to_lowercase()
+                .as_str(),
+        )
     })?;
-    let message = format!("a rule names the resource {wrong:?}, which does not exist, so it matches nothing");
+    let message =
+        format!("a rule names the resource {wrong:?}, which does not exist, so it matches nothing");
     Some(Finding::new(
         Kind::RuleNeverMatches,
         subject,
@@ -170,6 +234,11 @@ pub fn dead_rules(hook: &Hook<'_>) -> Option<Finding> {
 }
 
 pub fn about_roles<'a>(objects: &[&'a Value]) -> Vec<(&'a Value, Finding)> {
-    let roles = objects.iter().copied().filter(|object| matches!(object.kind(), "Role" | "ClusterRole"));
-    roles.filter_map(|role| Some((role, singular_resources(role.title(), &role["rules"])?))).collect()
+    let roles = objects
+        .iter()
+        .copied()
+        .filter(|object| matches!(object.kind(), "Role" | "ClusterRole"));
+    roles
+        .filter_map(|role| Some((role, singular_resources(role.title(), &role["rules"])?)))
+        .collect()
 }

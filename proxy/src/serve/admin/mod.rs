@@ -31,8 +31,9 @@ async fn accept(listener: TcpListener, seats: Seats, process: Arc<Process>) {
         let (stream, peer) = listener::next(&listener, &process.seats).await;
         let (seat, process) = (seats.take(peer, MAX_CONNECTIONS), Arc::clone(&process));
         tokio::spawn(async move {
-            let service =
-                service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&process, &request))));
+            let service = service_fn(|request| {
+                std::future::ready(Ok::<_, Infallible>(answer(&process, &request)))
+            });
             let mut http = http1::Builder::new();
             let exchange = http
                 .keep_alive(false)
@@ -55,17 +56,31 @@ fn answer<B>(process: &Process, request: &Request<B>) -> Response<Full<Bytes>> {
         "/livez" => (StatusCode::OK, TEXT, "ok\n".into()),
         "/readyz" => match report::not_ready_because(process) {
             reasons if reasons.is_empty() => (StatusCode::OK, TEXT, "ok\n".into()),
-            reasons => (StatusCode::SERVICE_UNAVAILABLE, TEXT, reasons.join("\n") + "\n"),
+            reasons => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                TEXT,
+                reasons.join("\n") + "\n",
+            ),
         },
-        "/metrics" => (StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", report::metrics(process)),
+        "/metrics" => (
+            StatusCode::OK,
+            "text/plain; version=0.0.4; charset=utf-8",
+            report::metrics(process),
+        ),
         "/status" => {
             let json = serde_json::to_string_pretty(&report::status(process)).unwrap_or_default();
             (StatusCode::OK, "application/json", json + "\n")
         }
-        _ => (StatusCode::NOT_FOUND, TEXT, "try /livez, /readyz, /metrics or /status\n".into()),
+        _ => (
+            StatusCode::NOT_FOUND,
+            TEXT,
+            "try /livez, /readyz, /metrics or /status\n".into(),
+        ),
     };
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

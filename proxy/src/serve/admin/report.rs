@@ -20,16 +20,32 @@ pub fn not_ready_because(process: &Process) -> Vec<String> {
     let has_keys = keys(&snapshot).iter().any(|keys| keys.usable > 0);
     let can_verify = has_keys || snapshot.client_trust.is_some();
     let reasons = [
-        (process.lifecycle.is_draining(), "draining: the proxy is shutting down"),
-        (snapshot.certificate.is_none(), "certificate: the serving certificate has not been loaded"),
-        (snapshot.upstream.is_none(), "upstream: its CA, pin or client certificate has not been loaded"),
-        (is_enforcing && !can_verify && !config.issuers.is_empty(), "keys: no signing key is usable"),
+        (
+            process.lifecycle.is_draining(),
+            "draining: the proxy is shutting down",
+        ),
+        (
+            snapshot.certificate.is_none(),
+            "certificate: the serving certificate has not been loaded",
+        ),
+        (
+            snapshot.upstream.is_none(),
+            "upstream: its CA, pin or client certificate has not been loaded",
+        ),
+        (
+            is_enforcing && !can_verify && !config.issuers.is_empty(),
+            "keys: no signing key is usable",
+        ),
         (
             is_enforcing && !can_verify && config.client_certificates.is_some(),
             "client_ca: it has not been loaded",
         ),
     ];
-    reasons.into_iter().filter(|(applies, _)| *applies).map(|(_, reason)| reason.to_owned()).collect()
+    reasons
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, reason)| reason.to_owned())
+        .collect()
 }
 
 fn keys(snapshot: &Snapshot) -> Vec<status::Keys> {
@@ -63,13 +79,25 @@ pub fn status(process: &Process) -> Status {
         started_at: Time(process.started_at),
         ready: not_ready_because.is_empty(),
         not_ready_because,
-        certificate: snapshot.certificate.as_ref().map(|serving| status::Certificate {
-            not_after: Time(serving.not_after),
-            chain: serving.key.cert.iter().map(|der| BASE64_STANDARD.encode(der)).collect(),
-        }),
+        certificate: snapshot
+            .certificate
+            .as_ref()
+            .map(|serving| status::Certificate {
+                not_after: Time(serving.not_after),
+                chain: serving
+                    .key
+                    .cert
+                    .iter()
+                    .map(|der| BASE64_STANDARD.encode(der))
+                    .collect(),
+            }),
         keys: keys(&snapshot),
         reload_errors: problems.collect(),
-        restart_required: snapshot.restart_required.iter().map(ToString::to_string).collect(),
+        restart_required: snapshot
+            .restart_required
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
         bypass: Bypass::detect(&snapshot.config.upstream, &process.addresses),
         routes: snapshot
             .traffic
@@ -88,8 +116,13 @@ pub fn metrics(process: &Process) -> String {
         gauge!(metric::READY).set(u8::from(status.ready));
         gauge!(metric::RESTART_REQUIRED).set(u8::from(!status.restart_required.is_empty()));
         if let Some(certificate) = status.certificate {
-            gauge!(metric::CERTIFICATE_EXPIRY)
-                .set(certificate.not_after.0.duration_since(UNIX_EPOCH).unwrap_or_default());
+            gauge!(metric::CERTIFICATE_EXPIRY).set(
+                certificate
+                    .not_after
+                    .0
+                    .duration_since(UNIX_EPOCH)
+                    .unwrap_or_default(),
+            );
         }
         for keys in status.keys {
             gauge!(metric::KEYS, "issuer" => keys.source.clone()).set(keys.usable as f64);
@@ -98,7 +131,8 @@ pub fn metrics(process: &Process) -> String {
             }
         }
         for (component, problem) in &snapshot.components {
-            gauge!(metric::RELOAD_FAILING, "component" => *component).set(u8::from(problem.is_some()));
+            gauge!(metric::RELOAD_FAILING, "component" => *component)
+                .set(u8::from(problem.is_some()));
         }
         for (state, name) in Bypass::ALL {
             gauge!(metric::BYPASS, "state" => name).set(u8::from(state == status.bypass));
@@ -106,8 +140,10 @@ pub fn metrics(process: &Process) -> String {
         let (strangers, known) = process.seats.counts();
         gauge!(metric::CONNECTIONS, "state" => "anonymous").set(strangers as f64);
         gauge!(metric::CONNECTIONS, "state" => "authenticated").set(known as f64);
-        gauge!(metric::BUFFERED, "budget" => "admission").set(snapshot.admission_budget.reserved() as f64);
-        gauge!(metric::BUFFERED, "budget" => "conversion").set(snapshot.conversion_budget.reserved() as f64);
+        gauge!(metric::BUFFERED, "budget" => "admission")
+            .set(snapshot.admission_budget.reserved() as f64);
+        gauge!(metric::BUFFERED, "budget" => "conversion")
+            .set(snapshot.conversion_budget.reserved() as f64);
     });
     process.metrics.render() + &gauges
 }

@@ -21,8 +21,8 @@ pub use self::{
     recipes::{ConfigFile, named_files, preflight},
 };
 use super::{
-    Process, budget::Budget, certificate::Serving, client_certificate::ClientTrust, secret::FollowedSecret,
-    traffic::Traffic, upstream::Upstream,
+    Process, budget::Budget, certificate::Serving, client_certificate::ClientTrust,
+    secret::FollowedSecret, traffic::Traffic, upstream::Upstream,
 };
 use crate::{
     keys::{self, Keyring},
@@ -92,7 +92,9 @@ impl Reloader {
             let _context = runtime.enter();
             loop {
                 let _ = self.wake.1.recv_timeout(POLL_INTERVAL);
-                let Some(process) = process.upgrade() else { return };
+                let Some(process) = process.upgrade() else {
+                    return;
+                };
                 if self.poll() {
                     match self.snapshot(Some(&process.snapshot.load())) {
                         Ok(snapshot) => process.snapshot.store(Arc::new(snapshot)),
@@ -101,8 +103,12 @@ impl Reloader {
                 }
             }
         };
-        let thread = std::thread::Builder::new().name("reload".into()).spawn(follow);
-        thread.map(drop).map_err(|error| format!("cannot start a thread: {error}"))
+        let thread = std::thread::Builder::new()
+            .name("reload".into())
+            .spawn(follow);
+        thread
+            .map(drop)
+            .map_err(|error| format!("cannot start a thread: {error}"))
     }
 
     /// Returns whether anything changed.
@@ -119,12 +125,20 @@ impl Reloader {
     /// A ConfigMap changes before the pod that mounts a new Secret exists. Enforcing without that Secret would
     /// refuse rightful calls, so a new configuration waits until the files that it adds can be loaded.
     fn adopt(&mut self) -> bool {
-        let Some(written) = self.written.value.clone().filter(|written| *written != self.in_force) else {
+        let Some(written) = self
+            .written
+            .value
+            .clone()
+            .filter(|written| *written != self.in_force)
+        else {
             return self.blocked.take().is_some();
         };
         let pair_in_files = Some(&written.tls).filter(|tls| !tls.files().is_empty());
         let blocked = (self.certificate.can_switch_to(pair_in_files))
-            .and_then(|()| self.client_trust.can_switch_to(written.client_certificates.as_ref()))
+            .and_then(|()| {
+                self.client_trust
+                    .can_switch_to(written.client_certificates.as_ref())
+            })
             .and_then(|()| self.upstream.can_switch_to(Some(&written.upstream)))
             .and_then(|()| recipes::new_key_files_load(&self.in_force, &written))
             .map_err(|problem| format!("the new configuration waits for a file: {problem}"))
@@ -163,23 +177,30 @@ impl Reloader {
             ("admin.listen", old.admin_listen != new.admin_listen),
             ("log.format", old.log_format != new.log_format),
         ];
-        settings.into_iter().filter_map(|(setting, differs)| differs.then_some(setting)).collect()
+        settings
+            .into_iter()
+            .filter_map(|(setting, differs)| differs.then_some(setting))
+            .collect()
     }
 
     fn poll_certificate(&mut self, config: &Config) -> bool {
         let is_changed = if let TlsSource::Secret(name) = &config.tls.source {
             let directory = &config.service_account_dir;
-            self.secret.take_if(|followed| !followed.is_for(name, directory));
+            self.secret
+                .take_if(|followed| !followed.is_for(name, directory));
             let followed = self
                 .secret
                 .get_or_insert_with(|| FollowedSecret::start(name, directory, self.wake.0.clone()));
-            followed.latest().is_some_and(|contents| self.certificate.accept(&config.tls, contents))
+            followed
+                .latest()
+                .is_some_and(|contents| self.certificate.accept(&config.tls, contents))
         } else {
             self.secret = None;
             self.certificate.poll(Some(&config.tls))
         };
         let serving = self.certificate.value.as_ref();
-        match serving.and_then(|serving| serving.renewed(&config.tls.issue_for, SystemTime::now())) {
+        match serving.and_then(|serving| serving.renewed(&config.tls.issue_for, SystemTime::now()))
+        {
             Some(Ok(renewed)) => self.certificate.value = Some(Arc::new(renewed)),
             Some(Err(problem)) => self.certificate.problem = Some(problem),
             None => return is_changed,
@@ -192,14 +213,22 @@ impl Reloader {
         let config = Arc::clone(&self.in_force);
         let limits = &config.limits;
         let budget = |size: usize, old: Option<&Arc<Budget>>| {
-            old.filter(|old| old.size() == size).cloned().unwrap_or_else(|| Arc::new(Budget::new(size)))
+            old.filter(|old| old.size() == size)
+                .cloned()
+                .unwrap_or_else(|| Arc::new(Budget::new(size)))
         };
         let tls = match &self.certificate.value {
             Some(serving) => serving.server_config(config.tls.min_version)?,
             None => Serving::throwaway()?.server_config(config.tls.min_version)?,
         };
-        let origins = keys::origins(&config, self.pod_token.value.as_deref().and_then(Option::as_deref));
-        let config_status = (ConfigFile::COMPONENT, self.written.problem.clone().or(self.blocked.clone()));
+        let origins = keys::origins(
+            &config,
+            self.pod_token.value.as_deref().and_then(Option::as_deref),
+        );
+        let config_status = (
+            ConfigFile::COMPONENT,
+            self.written.problem.clone().or(self.blocked.clone()),
+        );
         let others = [
             self.certificate.status(),
             self.client_trust.status(),
@@ -211,11 +240,25 @@ impl Reloader {
             certificate: self.certificate.value.clone(),
             client_trust: self.client_trust.value.clone(),
             upstream: self.upstream.value.clone(),
-            keyring: previous.map(|old| old.keyring.clone()).unwrap_or_default().updated(origins, limits),
-            admission_budget: budget(limits.max_buffered_size, previous.map(|old| &old.admission_budget)),
-            conversion_budget: budget(limits.max_conversion_size, previous.map(|old| &old.conversion_budget)),
-            traffic: previous.map(|old| old.traffic.clone()).unwrap_or_default().updated(&config.routes),
-            components: std::iter::once(config_status).chain(others.into_iter().flatten()).collect(),
+            keyring: previous
+                .map(|old| old.keyring.clone())
+                .unwrap_or_default()
+                .updated(origins, limits),
+            admission_budget: budget(
+                limits.max_buffered_size,
+                previous.map(|old| &old.admission_budget),
+            ),
+            conversion_budget: budget(
+                limits.max_conversion_size,
+                previous.map(|old| &old.conversion_budget),
+            ),
+            traffic: previous
+                .map(|old| old.traffic.clone())
+                .unwrap_or_default()
+                .updated(&config.routes),
+            components: std::iter::once(config_status)
+                .chain(others.into_iter().flatten())
+                .collect(),
             restart_required: self.restart_required(),
             config,
         })

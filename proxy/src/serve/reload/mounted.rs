@@ -16,7 +16,11 @@ pub trait Recipe: Clone + PartialEq {
     fn files(&self) -> Vec<&Path>;
 
     /// `contents` are in the order of `files`.
-    fn load(&self, contents: &[Vec<u8>], previous: Option<&Self::Value>) -> Result<Self::Value, String>;
+    fn load(
+        &self,
+        contents: &[Vec<u8>],
+        previous: Option<&Self::Value>,
+    ) -> Result<Self::Value, String>;
 
     fn read(&self) -> Contents {
         self.files().into_iter().map(files::read).collect()
@@ -38,17 +42,27 @@ pub struct Mounted<R: Recipe> {
 
 impl<R: Recipe> Default for Mounted<R> {
     fn default() -> Self {
-        Self { value: None, problem: None, tried: None, unsettled: None }
+        Self {
+            value: None,
+            problem: None,
+            tried: None,
+            unsettled: None,
+        }
     }
 }
 
 impl<R: Recipe> Mounted<R> {
     /// Returns whether anything changed. `None` is a setting that is not in use.
     pub fn poll(&mut self, recipe: Option<&R>) -> bool {
-        let Some(recipe) = recipe else { return std::mem::take(self).tried.is_some() };
+        let Some(recipe) = recipe else {
+            return std::mem::take(self).tried.is_some();
+        };
         let contents = recipe.read();
         // Half a file can be valid and yet lack its last rule, so a change counts once two polls agree on it.
-        let is_edit = self.tried.as_ref().is_some_and(|(old, tried)| old == recipe && *tried != contents);
+        let is_edit = self
+            .tried
+            .as_ref()
+            .is_some_and(|(old, tried)| old == recipe && *tried != contents);
         let last_seen = self.unsettled.take();
         if is_edit && last_seen.as_ref() != Some(&contents) {
             self.unsettled = Some(contents);
@@ -59,10 +73,16 @@ impl<R: Recipe> Mounted<R> {
 
     /// For contents that are known to be whole.
     pub fn accept(&mut self, recipe: &R, contents: Contents) -> bool {
-        if self.tried.as_ref().is_some_and(|(old, tried)| old == recipe && *tried == contents) {
+        if self
+            .tried
+            .as_ref()
+            .is_some_and(|(old, tried)| old == recipe && *tried == contents)
+        {
             return false;
         }
-        let loaded = contents.clone().and_then(|contents| recipe.load(&contents, self.value.as_deref()));
+        let loaded = contents
+            .clone()
+            .and_then(|contents| recipe.load(&contents, self.value.as_deref()));
         if self.tried.is_some() || loaded.is_err() {
             report(R::COMPONENT, loaded.as_ref().err());
         }
@@ -75,7 +95,8 @@ impl<R: Recipe> Mounted<R> {
     pub fn can_switch_to(&self, recipe: Option<&R>) -> Result<(), String> {
         let Some(new) = recipe else { return Ok(()) };
         let is_no_worse = |old: &R| {
-            old == new || (self.problem.is_some() && (self.value.is_none() || old.files() == new.files()))
+            old == new
+                || (self.problem.is_some() && (self.value.is_none() || old.files() == new.files()))
         };
         if self.tried.as_ref().is_some_and(|(old, _)| is_no_worse(old)) {
             Ok(())
@@ -85,16 +106,26 @@ impl<R: Recipe> Mounted<R> {
     }
 
     pub fn status(&self) -> Option<(&'static str, Option<String>)> {
-        self.tried.as_ref().map(|_| (R::COMPONENT, self.problem.clone()))
+        self.tried
+            .as_ref()
+            .map(|_| (R::COMPONENT, self.problem.clone()))
     }
 }
 
 pub fn report(component: &'static str, problem: Option<&String>) {
-    let result = if problem.is_some() { "failure" } else { "success" };
+    let result = if problem.is_some() {
+        "failure"
+    } else {
+        "success"
+    };
     metrics::counter!(metric::RELOADS, "component" => component, "result" => result).increment(1);
     match problem {
         Some(error) => {
-            tracing::error!(component, error, "cannot load; the last good one, if any, stays in force")
+            tracing::error!(
+                component,
+                error,
+                "cannot load; the last good one, if any, stays in force"
+            )
         }
         None => tracing::info!(component, "reloaded"),
     }

@@ -5,14 +5,19 @@ use std::{
     time::SystemTime,
 };
 
-use webhook_auth_proxy_config::{self as config, Config, Issuer, KeyLocation, TlsSource, decode_text};
+use webhook_auth_proxy_config::{
+    self as config, Config, Issuer, KeyLocation, TlsSource, decode_text,
+};
 
 use super::mounted::Recipe;
 use crate::{
     auth::Jwks,
     files::{self, in_file},
     keys, pki,
-    serve::{certificate::Serving, client_certificate::ClientTrust, issuing::Authority, upstream::Upstream},
+    serve::{
+        certificate::Serving, client_certificate::ClientTrust, issuing::Authority,
+        upstream::Upstream,
+    },
 };
 
 fn only(contents: &[Vec<u8>]) -> &[u8] {
@@ -57,21 +62,25 @@ impl Recipe for config::Tls {
     fn load(&self, contents: &[Vec<u8>], previous: Option<&Serving>) -> Result<Serving, String> {
         let (cert_name, key_name) = match &self.source {
             TlsSource::Files(pair) => (pair.cert_file.clone(), pair.key_file.clone()),
-            TlsSource::Secret(name) => (Path::new(name).join("tls.crt"), Path::new(name).join("tls.key")),
+            TlsSource::Secret(name) => (
+                Path::new(name).join("tls.crt"),
+                Path::new(name).join("tls.key"),
+            ),
         };
-        let [cert, key] = contents else { return Err("a certificate needs its key".into()) };
+        let [cert, key] = contents else {
+            return Err("a certificate needs its key".into());
+        };
         let chain = pki::certificates(cert).map_err(in_file(&cert_name))?;
         let key = pki::private_key(key).map_err(in_file(&key_name))?;
         if self.issue_for.is_empty() {
             return Serving::new(chain, key).map_err(in_file(&key_name));
         }
-        let previous =
-            previous.and_then(|serving| serving.renewal.as_ref()).map(|(authority, _)| &**authority);
-        Authority::new(chain, key).map_err(in_file(&cert_name))?.issue(
-            &self.issue_for,
-            previous,
-            SystemTime::now(),
-        )
+        let previous = previous
+            .and_then(|serving| serving.renewal.as_ref())
+            .map(|(authority, _)| &**authority);
+        Authority::new(chain, key)
+            .map_err(in_file(&cert_name))?
+            .issue(&self.issue_for, previous, SystemTime::now())
     }
 }
 
@@ -107,7 +116,10 @@ pub struct PodToken(PathBuf);
 
 impl PodToken {
     pub fn of(config: &Config) -> Option<Self> {
-        config.issuers.contains(&Issuer::Cluster).then(|| Self(config.service_account_dir.join("token")))
+        config
+            .issuers
+            .contains(&Issuer::Cluster)
+            .then(|| Self(config.service_account_dir.join("token")))
     }
 }
 
@@ -120,7 +132,10 @@ impl Recipe for PodToken {
     }
 
     fn load(&self, contents: &[Vec<u8>], _: Option<&Self::Value>) -> Result<Self::Value, String> {
-        match decode_text(only(contents)).map_err(in_file(&self.0))?.trim() {
+        match decode_text(only(contents))
+            .map_err(in_file(&self.0))?
+            .trim()
+        {
             "" => Err(format!("{} is empty", self.0.display())),
             token => Ok(keys::eks_issuer(token)),
         }
@@ -132,7 +147,9 @@ pub fn named_files(config: &Config) -> Vec<&Path> {
     let mut files = [config.tls.files(), config.upstream.files()].concat();
     files.extend(config.client_certificates.iter().flat_map(Recipe::files));
     for issuer in &config.issuers {
-        let Issuer::External { keys, ca_file, .. } = issuer else { continue };
+        let Issuer::External { keys, ca_file, .. } = issuer else {
+            continue;
+        };
         files.extend(ca_file.as_deref());
         if let KeyLocation::File(path) = keys {
             files.push(path);
@@ -154,26 +171,41 @@ pub fn preflight(config: &Config) -> Preflight {
     found.recipe(Some(&config.tls));
     found.recipe(config.client_certificates.as_ref());
     found.recipe(Some(&config.upstream));
-    config.issuers.iter().for_each(|issuer| found.issuer(issuer));
+    config
+        .issuers
+        .iter()
+        .for_each(|issuer| found.issuer(issuer));
     found
 }
 
 /// Whether the issuers that `new` adds or changes have their files.
 pub fn new_key_files_load(old: &Config, new: &Config) -> Result<(), String> {
     let mut found = Preflight::default();
-    new.issuers.iter().filter(|issuer| !old.issuers.contains(issuer)).for_each(|issuer| found.issuer(issuer));
-    let absent = found.absent.iter().map(|path| format!("{} is missing or empty", path.display()));
+    new.issuers
+        .iter()
+        .filter(|issuer| !old.issuers.contains(issuer))
+        .for_each(|issuer| found.issuer(issuer));
+    let absent = found
+        .absent
+        .iter()
+        .map(|path| format!("{} is missing or empty", path.display()));
     absent.chain(found.errors).next().map_or(Ok(()), Err)
 }
 
 impl Preflight {
     fn issuer(&mut self, issuer: &Issuer) {
-        let Issuer::External { keys, ca_file, .. } = issuer else { return };
+        let Issuer::External { keys, ca_file, .. } = issuer else {
+            return;
+        };
         if let KeyLocation::File(path) = keys {
-            self.files(vec![path], || Jwks::parse(&files::read(path)?).map_err(in_file(path)));
+            self.files(vec![path], || {
+                Jwks::parse(&files::read(path)?).map_err(in_file(path))
+            });
         }
         if let Some(path) = ca_file {
-            self.files(vec![path], || pki::certificates(&files::read(path)?).map_err(in_file(path)));
+            self.files(vec![path], || {
+                pki::certificates(&files::read(path)?).map_err(in_file(path))
+            });
         }
     }
 
@@ -184,8 +216,10 @@ impl Preflight {
     }
 
     fn files<T>(&mut self, paths: Vec<&Path>, load: impl FnOnce() -> Result<T, String>) {
-        let absent: Vec<_> =
-            paths.into_iter().filter(|path| !path.metadata().is_ok_and(|file| file.len() > 0)).collect();
+        let absent: Vec<_> = paths
+            .into_iter()
+            .filter(|path| !path.metadata().is_ok_and(|file| file.len() > 0))
+            .collect();
         if absent.is_empty() {
             self.errors.extend(load().err());
         }

@@ -22,12 +22,19 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn over(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self, String> {
-        let (sender, http) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| causes(&error))?;
+    pub async fn over(
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    ) -> Result<Self, String> {
+        let (sender, http) = http1::handshake(TokioIo::new(stream))
+            .await
+            .map_err(|error| causes(&error))?;
         let deadline = Arc::<Lock<Option<Instant>>>::default();
         let watched = Arc::clone(&deadline);
         let overdue = async move {
-            while watched.lock().is_none_or(|deadline| deadline.elapsed() < GRACE) {
+            while watched
+                .lock()
+                .is_none_or(|deadline| deadline.elapsed() < GRACE)
+            {
                 sleep(GRACE).await;
             }
         };
@@ -38,7 +45,11 @@ impl Connection {
                 () = overdue => {}
             }
         });
-        Ok(Self { sender, deadline, driver: driver.abort_handle() })
+        Ok(Self {
+            sender,
+            deadline,
+            driver: driver.abort_handle(),
+        })
     }
 
     /// Otherwise a caller that never reads its answer would block the webhook's handler.

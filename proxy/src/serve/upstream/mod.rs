@@ -30,20 +30,33 @@ impl Outbound {
     pub fn new(head: &Parts, proof: Proof, unchecked: RequestBody, config: &Config) -> Self {
         const ROOM: usize = 16;
         let mut headers = HeaderMap::with_capacity(ROOM);
-        for (name, value) in head.headers.iter().filter(|(name, _)| config.forward_headers.contains(name)) {
+        for (name, value) in head
+            .headers
+            .iter()
+            .filter(|(name, _)| config.forward_headers.contains(name))
+        {
             headers.append(name, value.clone());
         }
-        headers.entry(HOST).or_insert(const { HeaderValue::from_static("localhost") });
+        headers
+            .entry(HOST)
+            .or_insert(const { HeaderValue::from_static("localhost") });
         proof.add_identity(&mut headers);
 
-        let body = proof.into_checked_body().map_or(unchecked, RequestBody::whole);
+        let body = proof
+            .into_checked_body()
+            .map_or(unchecked, RequestBody::whole);
         // Left to itself, hyper drops a GET's body of unknown length.
         if body.size_hint().exact().is_none() {
             headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
         }
         let mut request = Request::new(body);
         *request.method_mut() = head.method.clone();
-        *request.uri_mut() = head.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        *request.uri_mut() = head
+            .uri
+            .path_and_query()
+            .cloned()
+            .map(Uri::from)
+            .unwrap_or_default();
         *request.headers_mut() = headers;
         Self(request)
     }
@@ -78,7 +91,9 @@ pub async fn send(
                 Err(mut error) => {
                     let unsent = error.take_message();
                     was_sent = unsent.is_none();
-                    request = unsent.filter(|_| is_reused).ok_or_else(|| causes(&error.into_error()))?;
+                    request = unsent
+                        .filter(|_| is_reused)
+                        .ok_or_else(|| causes(&error.into_error()))?;
                 }
             }
         }
@@ -86,8 +101,16 @@ pub async fn send(
     let result: Result<Result<_, String>, _> = timeout_at(deadline, exchange).await;
     let refusal = match result {
         Ok(Ok(response)) => return Ok(for_another_hop(response)),
-        Ok(Err(why)) => Refusal::new(Reason::UpstreamUnavailable, "an answer from the webhook", why),
-        Err(_) => Refusal::new(Reason::UpstreamTimeout, "an answer within the caller's timeout", "none"),
+        Ok(Err(why)) => Refusal::new(
+            Reason::UpstreamUnavailable,
+            "an answer from the webhook",
+            why,
+        ),
+        Err(_) => Refusal::new(
+            Reason::UpstreamTimeout,
+            "an answer within the caller's timeout",
+            "none",
+        ),
     };
     Err(Failure { refusal, was_sent })
 }

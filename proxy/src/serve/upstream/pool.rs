@@ -30,8 +30,16 @@ pub struct Upstream {
 impl Upstream {
     /// `files` are the contents of [`Self::files`].
     pub fn new(settings: &config::Upstream, files: &[Vec<u8>]) -> Result<Self, String> {
-        let tls = settings.tls.as_ref().map(|settings| tls::connector(settings, files)).transpose()?;
-        Ok(Self { address: settings.address.clone(), tls, idle: Lock::default() })
+        let tls = settings
+            .tls
+            .as_ref()
+            .map(|settings| tls::connector(settings, files))
+            .transpose()?;
+        Ok(Self {
+            address: settings.address.clone(),
+            tls,
+            idle: Lock::default(),
+        })
     }
 
     pub fn files(settings: &config::Upstream) -> Vec<&std::path::Path> {
@@ -40,15 +48,17 @@ impl Upstream {
 
     pub(super) fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle.lock();
-        let newest = idle.iter().rposition(|(connection, _)| connection.sender.is_ready())?;
+        let newest = idle
+            .iter()
+            .rposition(|(connection, _)| connection.sender.is_ready())?;
         let (connection, since) = idle.remove(newest);
         (since.elapsed() < MAX_IDLE).then_some(connection)
     }
 
     pub fn close_idle(&self) {
-        self.idle
-            .lock()
-            .retain(|(connection, since)| !connection.sender.is_closed() && since.elapsed() < MAX_IDLE);
+        self.idle.lock().retain(|(connection, since)| {
+            !connection.sender.is_closed() && since.elapsed() < MAX_IDLE
+        });
     }
 
     pub(super) async fn connect(&self) -> Result<Connection, String> {
@@ -56,8 +66,10 @@ impl Upstream {
             UpstreamAddress::Tcp { host, port } => (host.as_str(), *port),
             UpstreamAddress::Unix(path) => {
                 let stream = UnixStream::connect(path).await;
-                return Connection::over(stream.map_err(|error| format!("{}: {error}", path.display()))?)
-                    .await;
+                return Connection::over(
+                    stream.map_err(|error| format!("{}: {error}", path.display()))?,
+                )
+                .await;
             }
         };
         let describe = |error| format!("{host} port {port}: {error}");
@@ -65,14 +77,25 @@ impl Upstream {
         stream.set_nodelay(true).map_err(describe)?;
         match &self.tls {
             Some((connector, name)) => {
-                Connection::over(connector.connect(name.clone(), stream).await.map_err(describe)?).await
+                Connection::over(
+                    connector
+                        .connect(name.clone(), stream)
+                        .await
+                        .map_err(describe)?,
+                )
+                .await
             }
             None => Connection::over(stream).await,
         }
     }
 
     pub(super) fn relay(self: &Arc<Self>, body: Incoming, connection: Connection) -> Relayed {
-        Relayed { body, has_ended: false, connection: Some(connection), upstream: Arc::clone(self) }
+        Relayed {
+            body,
+            has_ended: false,
+            connection: Some(connection),
+            upstream: Arc::clone(self),
+        }
     }
 }
 
@@ -108,8 +131,10 @@ impl Body for Relayed {
 
 impl Drop for Relayed {
     fn drop(&mut self) {
-        if let Some(connection) =
-            self.connection.take().filter(|connection| self.is_end_stream() && !connection.sender.is_closed())
+        if let Some(connection) = self
+            .connection
+            .take()
+            .filter(|connection| self.is_end_stream() && !connection.sender.is_closed())
         {
             connection.set_deadline(None);
             self.upstream.idle.lock().push((connection, Instant::now()));

@@ -20,7 +20,10 @@ pub fn files(settings: &UpstreamTls) -> Vec<&Path> {
         UpstreamTrust::Ca(path) | UpstreamTrust::Pinned(path) => Some(path),
         UpstreamTrust::Unverified => None,
     };
-    let pair = settings.client_certificate.iter().flat_map(|pair| [&pair.cert_file, &pair.key_file]);
+    let pair = settings
+        .client_certificate
+        .iter()
+        .flat_map(|pair| [&pair.cert_file, &pair.key_file]);
     trust.into_iter().chain(pair).map(AsRef::as_ref).collect()
 }
 
@@ -33,17 +36,28 @@ pub fn connector(
     let builder = ClientConfig::builder_with_provider(pki::provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?;
-    let without_ca =
-        |pin| Arc::new(WithoutCa { pin, algorithms: pki::provider().signature_verification_algorithms });
+    let without_ca = |pin| {
+        Arc::new(WithoutCa {
+            pin,
+            algorithms: pki::provider().signature_verification_algorithms,
+        })
+    };
     let builder = match &settings.trust {
         UpstreamTrust::Ca(path) => {
             builder.with_root_certificates(pki::roots(next_file()).map_err(in_file(path))?)
         }
         UpstreamTrust::Pinned(path) => {
-            let pin = pki::certificates(next_file()).map_err(in_file(path))?.into_iter().next();
-            builder.dangerous().with_custom_certificate_verifier(without_ca(pin))
+            let pin = pki::certificates(next_file())
+                .map_err(in_file(path))?
+                .into_iter()
+                .next();
+            builder
+                .dangerous()
+                .with_custom_certificate_verifier(without_ca(pin))
         }
-        UpstreamTrust::Unverified => builder.dangerous().with_custom_certificate_verifier(without_ca(None)),
+        UpstreamTrust::Unverified => builder
+            .dangerous()
+            .with_custom_certificate_verifier(without_ca(None)),
     };
     let config = match &settings.client_certificate {
         Some(pair) => {
@@ -76,7 +90,9 @@ impl ServerCertVerifier for WithoutCa {
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match &self.pin {
-            Some(pin) if pin != leaf => Err(CertificateError::ApplicationVerificationFailure.into()),
+            Some(pin) if pin != leaf => {
+                Err(CertificateError::ApplicationVerificationFailure.into())
+            }
             _ => Ok(ServerCertVerified::assertion()),
         }
     }
