@@ -11,7 +11,7 @@ use integration::*;
 use crate::scenario::{Scenario, Shape};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Contender {
+pub(crate) enum Contender {
     Direct,
     Nginx,
     Haproxy,
@@ -21,7 +21,7 @@ pub enum Contender {
 }
 
 impl Contender {
-    pub const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Direct,
         Self::Nginx,
         Self::Haproxy,
@@ -30,7 +30,7 @@ impl Contender {
         Self::Ours,
     ];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Direct => "no proxy",
             Self::Nginx => "nginx, no authentication",
@@ -43,7 +43,7 @@ impl Contender {
 }
 
 /// What all contenders share: files, an issuer, and a webhook that reads each body and counts.
-pub struct Bench {
+pub(crate) struct Bench {
     pub stage: Stage,
     http: TestServer,
     https: TestServer,
@@ -51,7 +51,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let stage = Stage::signing_with(Algorithm::RS256);
         let pair = stage.ca.issue(&["hook.demo.svc"]).unwrap();
         stage.files.put_pair("tls", &pair);
@@ -79,7 +79,7 @@ impl Bench {
     }
 
     /// Requests and bytes at the webhook since the last call.
-    pub fn take_received(&self) -> (usize, usize) {
+    pub(crate) fn take_received(&self) -> (usize, usize) {
         (
             self.received.0.swap(0, Relaxed),
             self.received.1.swap(0, Relaxed),
@@ -87,7 +87,7 @@ impl Bench {
     }
 
     /// The process, unless there is none, and the port to call.
-    pub fn start(&self, contender: Contender, scenario: &Scenario) -> (Option<Daemon>, u16) {
+    pub(crate) fn start(&self, contender: Contender, scenario: &Scenario) -> (Option<Daemon>, u16) {
         let (stage, port, is_https) = (
             &self.stage,
             free_port(),

@@ -14,7 +14,7 @@ const CONNECTIONS: usize = 16;
 const TOKENS: usize = 2048;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Turn {
+pub(crate) struct Turn {
     pub cpu_microseconds: f64,
     pub per_second: f64,
     pub peak_mebibytes: f64,
@@ -34,7 +34,7 @@ struct Load<'a> {
     body_size: usize,
 }
 
-pub fn take_turn(bench: &Bench, scenario: &Scenario, contender: Contender) -> Turn {
+pub(crate) fn take_turn(bench: &Bench, scenario: &Scenario, contender: Contender) -> Turn {
     let (process, port) = bench.start(contender, scenario);
     let (stage, body) = (&bench.stage, review_of_size(scenario.bytes));
     let claims = stage.claims("/validate", "apps");

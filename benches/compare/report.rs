@@ -7,10 +7,10 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Results(Vec<(&'static str, Contender, Turn)>);
+pub(crate) struct Results(Vec<(&'static str, Contender, Turn)>);
 
 /// Not a number if there are no values.
-pub fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
@@ -33,7 +33,7 @@ fn pair(first: f64, second: f64) -> String {
 }
 
 impl Results {
-    pub fn add(&mut self, scenario: &Scenario, contender: Contender, turn: Turn) {
+    pub(crate) fn add(&mut self, scenario: &Scenario, contender: Contender, turn: Turn) {
         self.0.push((scenario.name, contender, turn));
     }
 
@@ -54,7 +54,7 @@ impl Results {
         self.of(scenario, contender, field) - self.of(scenario, Direct, field)
     }
 
-    pub fn print_tables(&self) {
+    pub(crate) fn print_tables(&self) {
         self.table("CPU per request, µs", |scenario, who| {
             cell(self.cpu(scenario, who))
         });
@@ -106,7 +106,7 @@ impl Results {
         }
     }
 
-    pub fn print_targets(&self, milliseconds_to_ready: f64) {
+    pub(crate) fn print_targets(&self, milliseconds_to_ready: f64) {
         let ours = self.cpu(MAIN, Ours);
         let p99 = |who| self.added(MAIN, who, |turn| turn.p99);
         let targets = [
@@ -163,7 +163,7 @@ impl Results {
         }
     }
 
-    pub fn chart(&self) -> String {
+    pub(crate) fn chart(&self) -> String {
         let mut bars: Vec<_> = Contender::ALL[1..]
             .iter()
             .map(|who| (*who, self.cpu(MAIN, *who)))

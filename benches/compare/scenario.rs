@@ -1,7 +1,7 @@
 use crate::contender::Contender;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+pub(crate) enum Shape {
     /// Kept-alive connections, one token, and a plain HTTP webhook.
     Usual,
     HttpsUpstream,
@@ -11,7 +11,7 @@ pub enum Shape {
     Refusal,
 }
 
-pub struct Scenario {
+pub(crate) struct Scenario {
     pub name: &'static str,
     pub shape: Shape,
     pub bytes: usize,
@@ -21,9 +21,9 @@ pub struct Scenario {
     pub fixed_rate: (usize, usize),
 }
 
-pub const MAIN: &str = "4 KB";
+pub(crate) const MAIN: &str = "4 KB";
 
-pub static SCENARIOS: [Scenario; 9] = [
+pub(crate) static SCENARIOS: [Scenario; 9] = [
     Scenario {
         name: "1 KB",
         shape: Shape::Usual,
@@ -91,7 +91,7 @@ pub static SCENARIOS: [Scenario; 9] = [
 
 impl Scenario {
     /// Where tokens are the subject, only those who read them take part.
-    pub fn includes(&self, contender: Contender) -> bool {
+    pub(crate) fn includes(&self, contender: Contender) -> bool {
         match self.shape {
             Shape::NewToken => matches!(
                 contender,

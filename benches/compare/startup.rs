@@ -10,7 +10,7 @@ use integration::*;
 use crate::{contender::Bench, report::median};
 
 /// From starting the process to the first 200 from `/readyz`, with keys in a file.
-pub fn milliseconds_to_ready(bench: &Bench) -> f64 {
+pub(crate) fn milliseconds_to_ready(bench: &Bench) -> f64 {
     let stage = &bench.stage;
     stage
         .files

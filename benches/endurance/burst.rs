@@ -4,7 +4,7 @@ use std::sync::Barrier;
 
 use integration::*;
 
-pub fn run() {
+pub(crate) fn run() {
     let stage = Stage::default();
     let proxy = stage.start(json!({}));
     assert_eq!(proxy.verdict(&stage.call()), "ok");

@@ -41,7 +41,7 @@ fn slowest_of_100_calls(stage: &Stage, proxy: &Proxy) -> Duration {
     (0..100).map(|_| timed(stage.call())).max().unwrap()
 }
 
-pub fn run() {
+pub(crate) fn run() {
     let stage = Stage::default();
     for (name, limit) in [
         ("the default limit", None),

@@ -24,7 +24,7 @@ struct Soak {
     requests: AtomicU64,
 }
 
-pub fn run(min_requests: u64, min_seconds: u64) {
+pub(crate) fn run(min_requests: u64, min_seconds: u64) {
     let (stage, port) = (Stage::default(), free_port());
     let _webhook = Daemon::start(
         Command::new("node")

@@ -13,7 +13,7 @@ use crate::{
 
 keyword!(Verify { None = "none" });
 
-pub fn parse(text: &str) -> Result<File, Error> {
+pub(crate) fn parse(text: &str) -> Result<File, Error> {
     // It passes over empty documents, such as the one after a final `---`.
     let mut documents: Vec<File> =
         serde_saphyr::from_str_multiple(text).map_err(|error| Error::new(describe(&error)))?;
@@ -45,7 +45,7 @@ fn describe(error: &serde_saphyr::Error) -> String {
 }
 
 /// Tells a key that is present but null (`Some(None)`) from one that is absent.
-pub type AllowList = Option<Option<Vec<String>>>;
+pub(crate) type AllowList = Option<Option<Vec<String>>>;
 
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AllowList, D::Error> {
     Option::deserialize(deserializer).map(Some)
@@ -55,7 +55,7 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AllowList, D::E
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "webhook-auth-proxy", extend("required" = ["apiVersion", "mode", "listen", "tls", "upstream", "routes"]))]
-pub struct File {
+pub(crate) struct File {
     /// Always `webhook-auth-proxy/v1`.
     pub api_version: Option<String>,
     /// `enforce` refuses impostors. `observe` only counts and logs them.
@@ -88,7 +88,7 @@ pub struct File {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Tls {
+pub(crate) struct Tls {
     /// The PEM certificate chain, leaf first.
     pub cert_file: Option<PathBuf>,
     /// Its PEM private key.
@@ -104,7 +104,7 @@ pub struct Tls {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Upstream {
+pub(crate) struct Upstream {
     /// `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`.
     pub url: Option<String>,
     /// For https: the CA of the webhook's certificate.
@@ -125,7 +125,7 @@ pub struct Upstream {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Route {
+pub(crate) struct Route {
     /// One exact path.
     pub path: Option<String>,
     /// A path and everything under it.
@@ -162,7 +162,7 @@ fn no_default(schema: &mut schemars::Schema) {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Issuer {
+pub(crate) struct Issuer {
     /// The cluster that the pod runs in.
     pub cluster: Option<bool>,
     /// The tokens' `iss`. Alone, it is also where OIDC discovery starts.
@@ -177,7 +177,7 @@ pub struct Issuer {
 
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct ClientCertificates {
+pub(crate) struct ClientCertificates {
     /// The CA that signs callers' certificates.
     pub ca_file: Option<PathBuf>,
     /// The Common Names that may call.
@@ -188,7 +188,7 @@ pub struct ClientCertificates {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SubresourceKind {
+pub(crate) struct SubresourceKind {
     /// `SUBRESOURCE` for every resource, or `RESOURCE/SUBRESOURCE`.
     pub subresource: String,
     /// The kind's API group.
@@ -198,14 +198,14 @@ pub struct SubresourceKind {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Admin {
+pub(crate) struct Admin {
     /// Where `/livez`, `/readyz`, `/metrics` and `/status` are served, over plain HTTP.
     pub listen: Option<Addresses>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Limits {
+pub(crate) struct Limits {
     /// The largest AdmissionReview.
     pub max_body_size: Option<Size>,
     /// The bytes of large reviews held at one time.
@@ -228,7 +228,7 @@ pub struct Limits {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Shutdown {
+pub(crate) struct Shutdown {
     /// How long to keep accepting after SIGTERM or `drain`.
     pub delay: Option<Span>,
     /// From SIGTERM to exit, at the latest.
@@ -237,7 +237,7 @@ pub struct Shutdown {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Log {
+pub(crate) struct Log {
     pub format: Option<LogFormat>,
     /// `debug` adds a line for each accepted call.
     pub level: Option<LogLevel>,

@@ -64,7 +64,8 @@ macro_rules! keyword {
         $crate::scalar::from_text!($name, concat!("one of:", $(" ", $word),+), { "enum": [$($word),+] });
     };
 }
-pub(crate) use {from_text, keyword};
+pub(crate) use from_text;
+pub(crate) use keyword;
 
 pub(crate) struct Text<T>(&'static str, PhantomData<T>);
 

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{Pair, certificates, private_key, provider};
 
-pub const SERVER_NAME: &str = "hook.demo.svc";
+pub(crate) const SERVER_NAME: &str = "hook.demo.svc";
 
 #[derive(Clone)]
 pub struct Call {

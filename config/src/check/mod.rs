@@ -15,7 +15,7 @@ use crate::{API_VERSION, Config, Error, Listen, LogFormat, LogLevel, file};
 const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const ADMIN_PORT: u16 = 9790;
 
-pub fn check(file: file::File, directory: &Path) -> Result<Config, Error> {
+pub(crate) fn check(file: file::File, directory: &Path) -> Result<Config, Error> {
     let mut checker = Checker {
         directory,
         problems: Vec::new(),

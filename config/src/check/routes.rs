@@ -156,7 +156,7 @@ impl Route {
     }
 }
 
-pub fn subresource_kinds(extra: Vec<file::SubresourceKind>) -> Vec<SubresourceKind> {
+pub(super) fn subresource_kinds(extra: Vec<file::SubresourceKind>) -> Vec<SubresourceKind> {
     let built_in = [
         ("scale", "autoscaling", "Scale"),
         ("pods/eviction", "policy", "Eviction"),

@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use integration::*;
 
-pub struct Install<'a> {
+pub(crate) struct Install<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'static str,
     pub ca: Ca,
 }
 
 impl<'a> Install<'a> {
-    pub fn new(cluster: &'a Cluster, namespace: &'static str) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, namespace: &'static str) -> Self {
         let install = Self {
             cluster,
             namespace,
@@ -51,18 +51,18 @@ impl<'a> Install<'a> {
     }
 
     #[track_caller]
-    pub fn must(&self, args: &str) -> String {
+    pub(crate) fn must(&self, args: &str) -> String {
         self.cluster.must(&format!("-n {} {args}", self.namespace))
     }
 
-    pub fn object(&self, kind: &str, name: &str, content: Value) -> Value {
+    pub(crate) fn object(&self, kind: &str, name: &str, content: Value) -> Value {
         merged(
             json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": self.namespace}}),
             content,
         )
     }
 
-    pub fn store(&self, name: &str, pair: &Pair) {
+    pub(crate) fn store(&self, name: &str, pair: &Pair) {
         self.cluster.apply(self.object(
             "Secret",
             name,
@@ -70,12 +70,12 @@ impl<'a> Install<'a> {
         ));
     }
 
-    pub fn client_config(&self, path: &str) -> Value {
+    pub(crate) fn client_config(&self, path: &str) -> Value {
         json!({"service": {"name": "hook", "namespace": self.namespace, "path": path}, "caBundle": base64(&self.ca.pem())})
     }
 
     /// The controller-runtime webhook as its authors would ship it, with no sidecar.
-    pub fn product(&self) -> Manifests {
+    pub(crate) fn product(&self) -> Manifests {
         let ready = json!({"tcpSocket": {"port": 9443}, "periodSeconds": 1});
         Manifests::product(self.namespace)
             .edit("ValidatingWebhookConfiguration", "/metadata", json!({"name": self.namespace}))
@@ -83,13 +83,13 @@ impl<'a> Install<'a> {
             .container(json!({"image": "localhost/webhook:test", "args": ["--webhook-port=9443"], "readinessProbe": ready}))
     }
 
-    pub fn roll_out(&self, manifests: &Manifests) {
+    pub(crate) fn roll_out(&self, manifests: &Manifests) {
         self.cluster.apply(manifests);
         self.wait_for_rollout();
     }
 
     /// Until the old pods are gone, too.
-    pub fn wait_for_rollout(&self) {
+    pub(crate) fn wait_for_rollout(&self) {
         let ran = self.cluster.kubectl(
             &format!(
                 "-n {} rollout status deployment/hook --timeout=150s",
@@ -105,7 +105,7 @@ impl<'a> Install<'a> {
         });
     }
 
-    pub fn pods(&self) -> Vec<Value> {
+    pub(crate) fn pods(&self) -> Vec<Value> {
         self.cluster
             .get(&format!("pods -n {} -l app=hook", self.namespace))["items"]
             .as_array()
@@ -113,7 +113,7 @@ impl<'a> Install<'a> {
             .clone()
     }
 
-    pub fn statuses(&self) -> Vec<Value> {
+    pub(crate) fn statuses(&self) -> Vec<Value> {
         let of = |pod: &Value| {
             let path = format!(
                 "/api/v1/namespaces/{}/pods/{}:9790/proxy/status",
@@ -126,7 +126,7 @@ impl<'a> Install<'a> {
     }
 
     /// A real write, with a new name each time.
-    pub fn write(&self, name: &str) -> Ran {
+    pub(crate) fn write(&self, name: &str) -> Ran {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = name.replace('#', &COUNT.fetch_add(1, Relaxed).to_string());
         self.cluster.kubectl(
@@ -135,7 +135,7 @@ impl<'a> Install<'a> {
         )
     }
 
-    pub fn eventually_reviews(&self) {
+    pub(crate) fn eventually_reviews(&self) {
         eventually("the webhook denies what it should", || {
             self.write("forbidden --dry-run=server")
                 .stderr
@@ -144,7 +144,7 @@ impl<'a> Install<'a> {
     }
 
     /// Two writers keep on while `change` runs. Every write must succeed and carry the webhook's warning.
-    pub fn assert_no_write_fails_during(&self, warning: &str, change: impl FnOnce()) {
+    pub(crate) fn assert_no_write_fails_during(&self, warning: &str, change: impl FnOnce()) {
         let (is_done, deadline) = (
             AtomicBool::new(false),
             std::time::Instant::now() + std::time::Duration::from_secs(200),
@@ -176,14 +176,14 @@ impl<'a> Install<'a> {
         assert!(failed.is_empty() && writes.len() > 5, "{failed:#?}");
     }
 
-    pub fn restart(&self) {
+    pub(crate) fn restart(&self) {
         self.must("rollout restart deployment/hook");
         self.wait_for_rollout();
     }
 
     /// From another pod, posts a review to every open port of the webhook's pod, over IPv4 and IPv6.
     /// Returns the ports that are open, each with what it answered.
-    pub fn knock(&self, path: &str) -> Vec<Value> {
+    pub(crate) fn knock(&self, path: &str) -> Vec<Value> {
         let ips = self.pods()[0]["status"]["podIPs"]
             .as_array()
             .unwrap()
@@ -207,7 +207,7 @@ impl<'a> Install<'a> {
     }
 
     /// The sidecar refuses on these ports, the admin port takes no review, and nothing else is open.
-    pub fn assert_impostor_is_shut_out(&self, path: &str, sidecar_ports: &[&str]) {
+    pub(crate) fn assert_impostor_is_shut_out(&self, path: &str, sidecar_ports: &[&str]) {
         for answers in self.knock(path) {
             assert_eq!(
                 answers.as_object().unwrap().len(),
@@ -221,7 +221,7 @@ impl<'a> Install<'a> {
         }
     }
 
-    pub fn doctor(&self, flags: &[&str]) -> Report {
+    pub(crate) fn doctor(&self, flags: &[&str]) -> Report {
         doctor(
             &[
                 &[

@@ -9,7 +9,7 @@ use std::{
 
 use integration::*;
 
-pub struct Node {
+pub(crate) struct Node {
     pub cluster: Cluster,
     /// Signs the API server's client certificate.
     pub callers: Ca,
@@ -17,9 +17,9 @@ pub struct Node {
 }
 
 /// Tests share the node, each in a namespace of its own. One that changes the whole cluster takes it for writing.
-pub static NODE: LazyLock<RwLock<Node>> = LazyLock::new(|| RwLock::new(Node::start()));
+pub(crate) static NODE: LazyLock<RwLock<Node>> = LazyLock::new(|| RwLock::new(Node::start()));
 
-pub fn work(path: &str) -> PathBuf {
+pub(crate) fn work(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("WORK").expect("run these tests with integration/pods"))
         .join(path)
 }

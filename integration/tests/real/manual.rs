@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use integration::*;
 
 /// The `sh` blocks of a page.
-pub fn scripts(page: &str) -> Vec<String> {
+pub(crate) fn scripts(page: &str) -> Vec<String> {
     read(page)
         .split("```sh\n")
         .skip(1)
@@ -14,7 +14,7 @@ pub fn scripts(page: &str) -> Vec<String> {
 }
 
 /// With the binary on PATH.
-pub fn shell(script: &str, directory: &Volume) -> Command {
+pub(crate) fn shell(script: &str, directory: &Volume) -> Command {
     let path = format!(
         "{}:{}",
         binary().parent().unwrap().display(),
@@ -28,7 +28,7 @@ pub fn shell(script: &str, directory: &Volume) -> Command {
 }
 
 /// A directory with the project's test product in `./chart`.
-pub fn with_chart() -> Volume {
+pub(crate) fn with_chart() -> Volume {
     let directory = Volume::default();
     fs::create_dir_all(directory.path("chart/templates")).unwrap();
     fs::write(

@@ -5,14 +5,14 @@ use std::process::Command;
 use integration::*;
 
 /// The Service `hook.demo` leads to the proxy, which has no `issuers` and finds the cluster's keys as a pod would.
-pub struct Site {
+pub(crate) struct Site {
     pub cluster: Cluster,
     pub stage: Stage,
     port: u16,
 }
 
 impl Site {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             cluster: Cluster::default(),
             stage: Stage::default(),
@@ -20,12 +20,12 @@ impl Site {
         }
     }
 
-    pub fn host(&self) -> String {
+    pub(crate) fn host(&self) -> String {
         format!("hook.demo.svc:{}", self.port)
     }
 
     /// The `tokenFile` recipe, for a validating and a mutating hook at these paths.
-    pub fn present_tokens(&self, group: &str, [validate, mutate]: [&str; 2]) {
+    pub(crate) fn present_tokens(&self, group: &str, [validate, mutate]: [&str; 2]) {
         let user = |kind: &str, path: &str| {
             let token = self.cluster.attested_token(
                 &format!("https://{}{path}", self.host()),
@@ -38,7 +38,7 @@ impl Site {
             .present_credentials(user("validating", validate), user("mutating", mutate));
     }
 
-    pub fn start_cluster(&mut self) {
+    pub(crate) fn start_cluster(&mut self) {
         self.cluster.start(&[]);
         for command in [
             "namespace demo",
@@ -54,7 +54,7 @@ impl Site {
         self.stage.files.put("namespace", "demo");
     }
 
-    pub fn settings(&self, patch: Value) -> Value {
+    pub(crate) fn settings(&self, patch: Value) -> Value {
         let own = json!({
             "listen": format!("127.0.0.1:{}", self.port),
             "origins": [format!("https://{}", self.host())],
@@ -66,19 +66,19 @@ impl Site {
         settings
     }
 
-    pub fn pod_env(&self) -> [(&str, String); 2] {
+    pub(crate) fn pod_env(&self) -> [(&str, String); 2] {
         [
             ("KUBERNETES_SERVICE_HOST", "127.0.0.1".into()),
             ("KUBERNETES_SERVICE_PORT", self.cluster.port.to_string()),
         ]
     }
 
-    pub fn launch_proxy(&self, patch: Value) -> Proxy {
+    pub(crate) fn launch_proxy(&self, patch: Value) -> Proxy {
         self.stage.launch(self.settings(patch), &self.pod_env())
     }
 
     /// The controller-runtime webhook, and the settings that lead to it.
-    pub fn go_webhook(&self) -> (Daemon, Value) {
+    pub(crate) fn go_webhook(&self) -> (Daemon, Value) {
         let port = free_port();
         let mut command = Command::new("webhook");
         command.args([
@@ -94,18 +94,18 @@ impl Site {
         )
     }
 
-    pub fn client_config(&self, path: &str) -> Value {
+    pub(crate) fn client_config(&self, path: &str) -> Value {
         let service = json!({"name": "hook", "namespace": "demo", "port": self.port, "path": path});
         json!({"service": service, "caBundle": base64(&self.stage.ca.pem())})
     }
 
-    pub fn register(&self, kind: &str, path: &str, patch: Value) {
+    pub(crate) fn register(&self, kind: &str, path: &str, patch: Value) {
         self.cluster
             .apply(configuration(kind, "demo", self.client_config(path), patch));
     }
 
     /// Registers both hooks, and checks that the webhook's denial and its mutation come through.
-    pub fn assert_validates_and_mutates(
+    pub(crate) fn assert_validates_and_mutates(
         &self,
         [validate, mutate]: [&str; 2],
         warning: &str,

@@ -4,12 +4,10 @@ use serde_json::{Value, json};
 use webhook_auth_proxy_config::{LogFormat, LogLevel};
 
 use super::{Outcome, block_on, print};
-use crate::{
-    files::causes,
-    sandbox::{Algorithm, Ca, Fallible, OidcIssuer, SigningKey, Webhook, review, webhook_claims},
-    serve::{ConfigFile, Server},
-    telemetry::log,
+use webhook_auth_proxy_sandbox::{
+    Algorithm, Ca, Fallible, OidcIssuer, SigningKey, Webhook, review, webhook_claims,
 };
+use webhook_auth_proxy_sidecar::{ConfigFile, Server, files::causes, telemetry::log};
 
 const ORIGIN: &str = "https://hook.demo.svc:443";
 const FORGED_HEADER: (&str, &str) = ("X-Webhook-Auth-Subject", "system:admin");
@@ -19,7 +17,7 @@ const TOKEN_SECONDS: u64 = 24 * 3600;
 /// Show calls passing and being refused, with no cluster and no files
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  webhook-auth-proxy demo --serve")]
-pub struct Args {
+pub(super) struct Args {
     /// Stay up afterwards, and print curl commands to try
     #[arg(long)]
     serve: bool,
@@ -72,7 +70,7 @@ const SCENES: [Scene; 5] = [
     },
 ];
 
-pub fn run(args: &Args) -> Outcome {
+pub(super) fn run(args: &Args) -> Outcome {
     block_on(None, async {
         play(args).await.map_err(|error| causes(&*error))
     })

@@ -1,11 +1,16 @@
 use std::{
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     path::PathBuf,
     time::Duration,
 };
 
 use super::{Outcome, print, read_manifests};
-use crate::doctor::{self, Facts, Kubectl};
+use webhook_auth_proxy_kube::{
+    doctor,
+    doctor::{Facts, Kubectl},
+};
 
 /// Show which webhooks are protected, what is wrong, and whether it is safe to enforce
 #[derive(clap::Args)]
@@ -14,7 +19,7 @@ use crate::doctor::{self, Facts, Kubectl};
   helm template hook ./chart | webhook-auth-proxy doctor -f -
 
 It only reads. Exits 1 when a webhook is unprotected or broken.")]
-pub struct Args {
+pub(super) struct Args {
     /// Look at manifests instead of a cluster; - is standard input. May be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["context", "kubeconfig"])]
     files: Vec<PathBuf>,
@@ -40,7 +45,7 @@ enum Format {
     Json,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub(super) fn run(args: &Args) -> Outcome {
     let namespace = args.namespace.clone();
     let facts = if args.files.is_empty() {
         Kubectl::new(args.context.as_deref(), args.kubeconfig.as_deref()).gather(namespace)?

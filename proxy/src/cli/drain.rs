@@ -15,13 +15,13 @@ use super::{Outcome, print};
 #[command(
     after_help = "Example:\n  lifecycle: {preStop: {exec: {command: [/webhook-auth-proxy, drain]}}}"
 )]
-pub struct Args {
+pub(super) struct Args {
     /// Where several proxies run side by side: the one that was started with this file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub(super) fn run(args: &Args) -> Outcome {
     let processes = fs::read_dir("/proc").map_err(|error| format!("cannot list /proc: {error}"))?;
     let pids = processes.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let found: Vec<_> = pids

@@ -3,11 +3,8 @@ use std::path::{Path, PathBuf};
 use http::Method;
 
 use super::{Outcome, block_on, print, read_input};
-use crate::{
-    explain::{Question, explain},
-    files::in_file,
-    serve::ConfigFile,
-};
+use crate::explain::{Question, explain};
+use webhook_auth_proxy_sidecar::{ConfigFile, files::in_file};
 
 /// Show, check by check, why a call would pass or not
 #[derive(clap::Args)]
@@ -15,7 +12,7 @@ use crate::{
   webhook-auth-proxy explain --config config.yaml --path /validate --token-file token --review review.json
 
 Exits 0 if `enforce` would let the call pass, and 1 if not. The token is never printed.")]
-pub struct Args {
+pub(super) struct Args {
     /// The sidecar's configuration
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
@@ -39,7 +36,7 @@ pub struct Args {
     method: Option<Method>,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub(super) fn run(args: &Args) -> Outcome {
     let config = ConfigFile::open(&args.config)?;
     let read = |path: &Option<PathBuf>| path.as_deref().map(read_input).transpose();
     let question = Question {

@@ -8,11 +8,12 @@ use serde_json::Value;
 use webhook_auth_proxy_config::{Mode, decode_text};
 
 use super::{Outcome, note, print, read_manifests};
-use crate::{
-    files::{self, in_file},
-    inject::{self, CloseBypass, Mount, Options, Output, Profile, Settings},
+use webhook_auth_proxy_kube::{
+    inject,
+    inject::{CloseBypass, Mount, Options, Output, Profile, Settings},
     manifest::from_yaml,
 };
+use webhook_auth_proxy_sidecar::{files, files::in_file};
 
 /// Add the sidecar to the webhooks in some manifests
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ use crate::{
   helm template hook ./chart | webhook-auth-proxy inject --image IMAGE --mode observe | kubectl apply -f -
 
 Each change and each risk is one line on stderr. When it cannot be sure, it prints no manifests and names the flag that settles it.")]
-pub struct Args {
+pub(super) struct Args {
     /// The manifests, or - for standard input. May be repeated
     #[arg(
         short = 'f',
@@ -108,7 +109,7 @@ pub struct Args {
 #[command(
     after_help = "Example:\n  webhook-auth-proxy uninject -f injected.yaml | kubectl apply -f -"
 )]
-pub struct UninjectArgs {
+pub(super) struct UninjectArgs {
     /// The manifests, or - for standard input. May be repeated
     #[arg(
         short = 'f',
@@ -127,7 +128,7 @@ fn key_pair(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("write CERT,KEY")
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(super) fn run(args: Args) -> Outcome {
     let read_profile = |path: &PathBuf| Profile::parse(&files::read(path)?).map_err(in_file(path));
     let settings = Settings {
         close_bypass: args.close_bypass,
@@ -185,7 +186,7 @@ pub fn run(args: Args) -> Outcome {
     })
 }
 
-pub fn uninject(args: &UninjectArgs) -> Outcome {
+pub(super) fn uninject(args: &UninjectArgs) -> Outcome {
     let output = inject::uninject(&read_manifests(&args.files)?)?;
     if output.notes.is_empty() {
         note("nothing in the input was injected");

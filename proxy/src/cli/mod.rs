@@ -11,7 +11,9 @@ mod serve;
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal, Read, Write},
+    io::{
+        IsTerminal, Read, Write, {self},
+    },
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -19,7 +21,8 @@ use std::{
 use clap::{CommandFactory, Parser, Subcommand};
 use webhook_auth_proxy_config::decode_text;
 
-use crate::{files, manifest::Stream};
+use webhook_auth_proxy_kube::manifest::Stream;
+use webhook_auth_proxy_sidecar::files;
 
 /// Lets only the Kubernetes API server call an admission webhook
 #[derive(Parser)]
@@ -151,8 +154,8 @@ fn block_on<T>(
     threads: Option<std::num::NonZeroUsize>,
     work: impl Future<Output = Result<T, String>>,
 ) -> Result<T, String> {
-    let runtime =
-        crate::serve::runtime(threads).map_err(|error| format!("cannot start: {error}"))?;
+    let runtime = webhook_auth_proxy_sidecar::runtime(threads)
+        .map_err(|error| format!("cannot start: {error}"))?;
     let result = runtime.block_on(work);
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

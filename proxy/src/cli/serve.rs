@@ -1,17 +1,14 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use super::{Outcome, block_on};
-use crate::{
-    serve::{ConfigFile, Server},
-    telemetry::log,
-};
+use webhook_auth_proxy_sidecar::{ConfigFile, Server, telemetry::log};
 
 /// Run the sidecar
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  webhook-auth-proxy serve --config /etc/webhook-auth-proxy/config.yaml"
 )]
-pub struct Args {
+pub(super) struct Args {
     /// The configuration. It is read again when it changes
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
@@ -20,7 +17,7 @@ pub struct Args {
     threads: Option<u8>,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub(super) fn run(args: &Args) -> Outcome {
     let config = ConfigFile::open(&args.config)?;
     log::init(config.log_format, config.log_level);
     block_on(

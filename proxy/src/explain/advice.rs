@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::{Binding, Route};
 
-use crate::auth::{Reason, clip};
+use webhook_auth_proxy_auth::{Reason, clip};
 
-pub const OUTSIDE_THE_POD: &str = "Outside the pod, run `kubectl get --raw /openid/v1/jwks > keys.json` and add --cluster-keys keys.json.";
+pub(super) const OUTSIDE_THE_POD: &str = "Outside the pod, run `kubectl get --raw /openid/v1/jwks > keys.json` and add --cluster-keys keys.json.";
 
 /// Keys under `kubernetes.io` from the KEP's text, and the ones that shipped instead.
 const DRAFT_NAMES: [(&str, &str); 5] = [
@@ -25,7 +25,7 @@ const DRAFT_NAMES: [(&str, &str); 5] = [
     ),
 ];
 
-pub fn about_token(claims: &Value, route: &Route, reason: Reason) -> Option<String> {
+pub(super) fn about_token(claims: &Value, route: &Route, reason: Reason) -> Option<String> {
     if !matches!(
         reason,
         Reason::WrongAudience | Reason::NotAttested | Reason::WrongBinding

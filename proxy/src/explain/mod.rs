@@ -7,15 +7,12 @@ use std::{fmt, sync::Arc, time::SystemTime};
 use http::{HeaderValue, Method, Request, header::AUTHORIZATION, request::Parts};
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
 
-use crate::{
-    auth::{
-        Call, Certificate, Jwks, KeySet, Keys, Reason, Refusal, Trail, clip, unverified_claims,
-    },
-    files, keys,
-    serve::{judge_certificate_file, too_large},
+use webhook_auth_proxy_auth::{
+    Call, Certificate, Jwks, KeySet, Keys, Reason, Refusal, Trail, clip, unverified_claims,
 };
+use webhook_auth_proxy_sidecar::{files, judge_certificate_file, keys, too_large};
 
-pub struct Question<'a> {
+pub(crate) struct Question<'a> {
     pub path: &'a str,
     pub method: Option<Method>,
     pub token: Option<String>,
@@ -24,13 +21,16 @@ pub struct Question<'a> {
     pub cluster_keys: Option<Vec<u8>>,
 }
 
-pub struct Explanation {
+pub(crate) struct Explanation {
     passed: Vec<Refusal>,
     refusal: Option<Refusal>,
     notes: Vec<String>,
 }
 
-pub async fn explain(config: &Config, question: Question<'_>) -> Result<Explanation, String> {
+pub(crate) async fn explain(
+    config: &Config,
+    question: Question<'_>,
+) -> Result<Explanation, String> {
     let mut notes = Vec::new();
     let head = head(config, &question)?;
     let claims = question
@@ -205,7 +205,7 @@ async fn key_sets(
 }
 
 impl Explanation {
-    pub fn passes(&self) -> bool {
+    pub(crate) fn passes(&self) -> bool {
         self.refusal.is_none()
     }
 }

@@ -3,17 +3,17 @@ use rustls::version::{TLS12, TLS13};
 
 use crate::forwarding::identity;
 
-pub fn settings() -> Value {
+pub(crate) fn settings() -> Value {
     json!({"clientCertificates": {"caFile": "ca.crt", "names": ["kube-apiserver", "aggregator"]}})
 }
 
-pub fn connect(stage: &Stage, proxy: &Proxy, pair: &Pair) -> Connection {
+pub(crate) fn connect(stage: &Stage, proxy: &Proxy, pair: &Pair) -> Connection {
     Client::with(&stage.ca.pem(), Some(pair), rustls::ALL_VERSIONS)
         .try_connect(proxy.address())
         .unwrap()
 }
 
-pub fn untrusted(stage: &Stage) -> Vec<Pair> {
+pub(crate) fn untrusted(stage: &Stage) -> Vec<Pair> {
     let issue = |adjust: fn(&mut rcgen::CertificateParams)| {
         stage
             .ca

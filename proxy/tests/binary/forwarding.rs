@@ -4,7 +4,7 @@ use integration::*;
 
 use crate::table::conversion;
 
-pub fn identity(seen: &Seen) -> BTreeMap<String, String> {
+pub(crate) fn identity(seen: &Seen) -> BTreeMap<String, String> {
     let ours = seen.headers().iter().filter_map(|(name, value)| {
         Some((
             name.as_str().strip_prefix("x-webhook-auth-")?.to_owned(),

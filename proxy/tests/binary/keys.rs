@@ -16,7 +16,7 @@ fn jwks_fetches(issuer: &OidcIssuer) -> usize {
 }
 
 /// Starts a proxy with no `issuers`, in a pod whose API server is the stage's issuer.
-pub fn in_pod(stage: &Stage, pod_issuer: &str, env: &[(&str, String)]) -> Proxy {
+pub(crate) fn in_pod(stage: &Stage, pod_issuer: &str, env: &[(&str, String)]) -> Proxy {
     stage
         .files
         .put("token", stage.token(json!({"iss": pod_issuer})) + "\n");

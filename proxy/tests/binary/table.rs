@@ -2,13 +2,13 @@
 
 use integration::*;
 
-pub struct Case {
+pub(crate) struct Case {
     pub name: &'static str,
     pub call: Call,
     pub verdict: &'static str,
 }
 
-pub fn settings(stage: &Stage) -> Value {
+pub(crate) fn settings(stage: &Stage) -> Value {
     json!({
         "routes": [
             {"path": "/validate"},
@@ -30,7 +30,7 @@ pub fn settings(stage: &Stage) -> Value {
     })
 }
 
-pub fn conversion(objects: Value) -> Value {
+pub(crate) fn conversion(objects: Value) -> Value {
     json!({
         "kind": "ConversionReview",
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -38,7 +38,7 @@ pub fn conversion(objects: Value) -> Value {
     })
 }
 
-pub fn cases(stage: &Stage) -> Vec<Case> {
+pub(crate) fn cases(stage: &Stage) -> Vec<Case> {
     let all = [
         paths(stage),
         tokens(stage),

@@ -27,7 +27,7 @@ fn verdict(stage: &Stage, webhook: &Webhook, settings: Value) -> String {
 }
 
 /// A webhook that takes this long to answer.
-pub fn slow(seconds: f32) -> (TestServer, Value) {
+pub(crate) fn slow(seconds: f32) -> (TestServer, Value) {
     let handler = move |request| async move {
         tokio::time::sleep(std::time::Duration::from_secs_f32(seconds)).await;
         allow(&request)

@@ -1,0 +1,157 @@
+//! From the Authorization header to claims that a configured issuer has signed.
+
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use http::{HeaderMap, header::AUTHORIZATION};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+
+use crate::{
+    Claims, KeySet, Keys, Reason, Refusal, Trail, claims::Payload, keys::Fingerprint, trail::any_of,
+};
+
+/// A token as it was presented. It is neither `Debug` nor `Display`, so it cannot be logged.
+pub struct Bearer<'a>(&'a [u8]);
+
+impl<'a> Bearer<'a> {
+    pub fn from_headers(headers: &'a HeaderMap) -> Result<Option<Self>, Refusal> {
+        let malformed =
+            |received| Refusal::new(Reason::MalformedToken, "one bearer token", received);
+        let mut values = headers.get_all(AUTHORIZATION).iter();
+        let Some(value) = values.next() else {
+            return Ok(None);
+        };
+        if values.next().is_some() {
+            return Err(malformed("several Authorization headers"));
+        }
+        match value.as_bytes().split_at_checked("Bearer ".len()) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"Bearer ") => {
+                Ok(Some(Self(token.trim_ascii())))
+            }
+            _ => Err(malformed("an Authorization header without one")),
+        }
+    }
+
+    /// Checks the signature, and nothing that depends on the time or the request.
+    pub fn verify(&self, keys: &Keys<'_>, trail: &mut Trail) -> Result<Arc<Claims>, Refusal> {
+        let fingerprint = Fingerprint::of(self.0);
+        if let Some(claims) = keys.usable().find_map(|set| set.recall(&fingerprint)) {
+            return Ok(claims);
+        }
+        let token = trail.parse(Token::parse(self.0), Reason::MalformedToken, "a JWT")?;
+        let signer = token.signer(keys, trail).inspect_err(|_| {
+            trail.claimed_issuer = Some(token.claims.issuer.clone());
+        })?;
+        let claims = Arc::new(token.claims);
+        // Any pod can mint unattested tokens, and must not be able to push the API server's out with them.
+        if claims.is_attested() {
+            signer.remember(&fingerprint, &claims);
+        }
+        Ok(claims)
+    }
+}
+
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+    crit: Option<IgnoredAny>,
+}
+
+struct Token<'a> {
+    header: Header,
+    claims: Claims,
+    signed_part: &'a str,
+    signature: &'a str,
+}
+
+impl<'a> Token<'a> {
+    /// Its errors quote nothing from the token.
+    fn parse(token: &'a [u8]) -> Result<Self, String> {
+        let [header, payload, signature] = segments(token)?;
+        let signed_part =
+            str::from_utf8(&token[..header.len() + 1 + payload.len()]).or(Err("not text"))?;
+        let header: Header = decode(header).ok_or("a header that is not a JWT's")?;
+        if header.crit.is_some() {
+            return Err("a critical extension, of which none is known".into());
+        }
+        let payload: Payload =
+            decode(payload).ok_or("claims that are not JSON, repeated, or of the wrong type")?;
+        let claims = Claims::new(payload).map_err(|claim| format!("no `{claim}` claim"))?;
+        Ok(Self {
+            header,
+            claims,
+            signed_part,
+            signature,
+        })
+    }
+
+    /// The key set that vouches for this token. Only those of its own `iss` are asked.
+    fn signer<'k>(&self, keys: &Keys<'k>, trail: &mut Trail) -> Result<&'k KeySet, Refusal> {
+        let (issuer, kid) = (&self.claims.issuer, &self.header.kid);
+        let own = || keys.all().filter(|set| set.may_be_for(issuer));
+        trail.require(own().next().is_some(), Reason::UnknownIssuer, || {
+            (any_of(keys.all().flat_map(KeySet::issuers)), issuer)
+        })?;
+
+        let usable = || own().filter(|set| keys.is_usable(set));
+        let all_keys = || usable().flat_map(|set| set.keys().iter().map(move |key| (set, key)));
+        let named = || all_keys().filter(|(_, key)| key.id == *kid);
+        let is_known = named().next().is_some();
+        if !is_known && let Some(missing) = own().find(|set| !keys.is_usable(set)) {
+            let state = if missing.keys().is_empty() {
+                "none fetched so far"
+            } else {
+                "older than limits.maxKeyAge"
+            };
+            return Err(Refusal::new(
+                Reason::KeysUnavailable,
+                format!("the keys of {issuer}"),
+                state,
+            ));
+        }
+        let name = |id: &Option<String>| id.clone().unwrap_or("no kid".into());
+        trail.require(is_known, Reason::UnknownKey, || {
+            (any_of(all_keys().map(|(_, key)| name(&key.id))), name(kid))
+        })?;
+
+        let signer = named().find(|(_, key)| {
+            key.algorithm() == self.header.alg && key.verifies(self.signed_part, self.signature)
+        });
+        trail.find(signer.map(|(set, _)| set), Reason::BadSignature, || {
+            let verdict = if signer.is_some() { "valid" } else { "invalid" };
+            let algorithms = any_of(named().map(|(_, key)| key.algorithm()));
+            (
+                format!("valid {algorithms}"),
+                format!("{verdict} {}", self.header.alg),
+            )
+        })
+    }
+}
+
+/// The claims of a token that nothing has verified: the pod's own, or one that `explain` describes.
+pub fn unverified_claims(token: &str) -> Option<serde_json::Value> {
+    let [_, payload, _] = segments(token.as_bytes()).ok()?;
+    decode(payload)
+}
+
+fn segments(token: &[u8]) -> Result<[&str; 3], &'static str> {
+    let mut parts = str::from_utf8(token)
+        .or(Err("bytes that are not text"))?
+        .split('.');
+    match [parts.next(), parts.next(), parts.next(), parts.next()] {
+        [Some(header), Some(payload), Some(signature), None] => Ok([header, payload, signature]),
+        _ => Err("text that is not three parts joined by dots"),
+    }
+}
+
+fn decode<T: DeserializeOwned>(segment: &str) -> Option<T> {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(segment).ok()?;
+    // serde would also fill a struct from an array.
+    json.trim_ascii_start()
+        .starts_with(b"{")
+        .then(|| serde_json::from_slice(&json).ok())?
+}

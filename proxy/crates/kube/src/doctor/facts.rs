@@ -1,0 +1,70 @@
+use std::{collections::BTreeMap, time::SystemTime};
+
+use serde_json::Value;
+
+use crate::manifest::Stream;
+use webhook_auth_proxy_auth::status::Status;
+
+/// All that was read, from a cluster or from manifests.
+pub struct Facts {
+    pub objects: Vec<Value>,
+    /// By a Pod's title: its sidecar's `/status`, or why that could not be read.
+    pub statuses: BTreeMap<String, Result<Status, String>>,
+    pub is_live: bool,
+    /// Each is a resource, and for a namespaced one its namespace.
+    pub denied: Vec<(&'static str, Option<String>)>,
+    pub not_seen: Vec<String>,
+    /// Look only at this one.
+    pub namespace: Option<String>,
+    pub now: SystemTime,
+}
+
+impl Facts {
+    pub fn new(is_live: bool, namespace: Option<String>) -> Self {
+        let (objects, statuses, denied, not_seen) = Default::default();
+        Self {
+            objects,
+            statuses,
+            is_live,
+            denied,
+            not_seen,
+            namespace,
+            now: SystemTime::now(),
+        }
+    }
+
+    pub fn from_manifests(bytes: &[u8], namespace: Option<String>) -> Result<Self, String> {
+        let objects: Vec<_> = Stream::parse(bytes)?
+            .objects()
+            .into_iter()
+            .filter(|object| object["kind"].is_string())
+            .cloned()
+            .collect();
+        if objects.is_empty() {
+            return Err(
+                "the input has no Kubernetes objects. Check the command that makes it".into(),
+            );
+        }
+        Ok(Self {
+            objects,
+            ..Self::new(false, namespace)
+        })
+    }
+
+    pub fn objects(&self) -> Vec<&Value> {
+        self.objects.iter().collect()
+    }
+
+    pub fn could_list(&self, resource: &str, namespace: Option<&str>) -> bool {
+        !self
+            .denied
+            .iter()
+            .any(|(denied, scope)| *denied == resource && scope.as_deref() == namespace)
+    }
+
+    pub fn sees_all_hooks(&self) -> bool {
+        self.denied.iter().all(|(resource, _)| {
+            !resource.ends_with("webhookconfigurations") && *resource != "customresourcedefinitions"
+        })
+    }
+}

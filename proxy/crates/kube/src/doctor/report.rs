@@ -1,0 +1,298 @@
+//! What `doctor` says. The JSON form is these types as they are.
+
+use std::fmt::{Display, Write};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::manifest::{Hook, Object};
+use webhook_auth_proxy_auth::{clip, status::Refused};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub webhooks: Vec<Row>,
+    pub findings: Vec<Finding>,
+    /// One for each sidecar that is not enforcing yet.
+    pub enforcement: Vec<Enforcement>,
+    pub not_seen: Vec<String>,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Protected,
+    Observing,
+    Unprotected,
+    Broken,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub state: State,
+    /// Both are null for a workload whose hooks are not among the facts.
+    pub configuration: Option<String>,
+    pub name: Option<String>,
+    pub workloads: Vec<String>,
+}
+
+impl Row {
+    pub fn of_hook(hook: &Hook<'_>, workloads: Vec<String>, state: State) -> Self {
+        Self {
+            state,
+            configuration: Some(hook.configuration()),
+            name: hook.spec["name"].as_str().map(str::to_owned),
+            workloads,
+        }
+    }
+
+    pub fn of_workload(workload: &Value, state: State) -> Self {
+        Self {
+            state,
+            configuration: None,
+            name: None,
+            workloads: vec![workload.title()],
+        }
+    }
+}
+
+macro_rules! kinds {
+    ($($variant:ident $id:literal $severity:ident),+ $(,)?) => {
+        #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+        pub enum Kind { $(#[serde(rename = $id)] $variant),+ }
+
+        pub const FINDINGS: &[&str] = &[$($id),+];
+
+        impl Kind {
+            /// One that changes a webhook's state is an error, whatever this says.
+            fn severity(self) -> Severity {
+                match self { $(Self::$variant => Severity::$severity),+ }
+            }
+        }
+    };
+}
+
+kinds! {
+    NoSidecar "no_sidecar" Error,
+    NoBackend "no_backend" Error,
+    ServiceSkipsSidecar "service_skips_sidecar" Error,
+    BypassOpen "bypass_open" Error,
+    InvalidConfiguration "invalid_configuration" Error,
+    HookRefused "hook_refused" Warning,
+    ConversionWithoutRoute "conversion_without_route" Warning,
+    ProbeWithoutRoute "probe_without_route" Warning,
+    UnusedRoute "unused_route" Note,
+    UntrustedCertificate "untrusted_ca_bundle" Error,
+    CertificateExpiring "certificate_expiring" Warning,
+    SubPath "sub_path" Warning,
+    FailsOpen "fails_open" Warning,
+    SkippedNamespaces "skipped_namespaces" Note,
+    BlocksTokenRequest "blocks_token_request" Warning,
+    KeysUnreachable "keys_unreachable" Warning,
+    ReloadFailing "reload_failing" Warning,
+    Refusing "refusing" Warning,
+    RuleNeverMatches "rule_never_matches" Warning,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub id: Kind,
+    pub severity: Severity,
+    pub subject: String,
+    pub message: String,
+    pub fix: String,
+    /// The state that its webhooks are in because of it.
+    #[serde(skip)]
+    pub effect: Option<State>,
+}
+
+impl Finding {
+    pub fn new(id: Kind, subject: String, message: impl Display, fix: impl Display) -> Self {
+        Self {
+            id,
+            severity: id.severity(),
+            subject,
+            message: message.to_string(),
+            fix: fix.to_string(),
+            effect: None,
+        }
+    }
+
+    pub fn making(self, state: State) -> Self {
+        Self {
+            severity: Severity::Error,
+            effect: Some(state),
+            ..self
+        }
+    }
+
+    pub fn breaking_if(self, breaks: bool) -> Self {
+        if breaks {
+            self.making(State::Broken)
+        } else {
+            self
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Enforcement {
+    pub workload: String,
+    pub verdict: Verdict,
+    pub because: Vec<String>,
+    pub would_refuse: Vec<RefusedCaller>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Safe,
+    Unsafe,
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub struct RefusedCaller {
+    pub pod: String,
+    pub route: String,
+    #[serde(flatten)]
+    pub latest: Refused,
+}
+
+impl Report {
+    pub fn is_healthy(&self) -> bool {
+        self.webhooks
+            .iter()
+            .all(|row| row.state <= State::Observing)
+    }
+
+    /// Text from the cluster is clipped, so that it cannot send escape codes to a terminal.
+    pub fn to_text(&self, in_colour: bool) -> String {
+        let paint = |value: Value, width: usize| {
+            let colour = match value.text() {
+                "protected" | "safe" => 32,
+                "observing" | "unknown" | "warning" => 33,
+                "note" => 36,
+                _ => 31,
+            };
+            let word = format!("{:width$}", value.text());
+            if in_colour {
+                format!("\x1b[{colour}m{word}\x1b[0m")
+            } else {
+                word
+            }
+        };
+        let name = |row: &Row| {
+            clip(
+                &[&row.configuration, &row.name]
+                    .into_iter()
+                    .flatten()
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            )
+        };
+        let width = self
+            .webhooks
+            .iter()
+            .map(|row| name(row).chars().count())
+            .max()
+            .unwrap_or(0)
+            .max("WEBHOOK".len());
+        let mut out = if self.webhooks.is_empty() {
+            "No webhooks were found.\n".into()
+        } else {
+            format!("STATE        {:width$}  WORKLOAD\n", "WEBHOOK")
+        };
+        let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
+        for row in &self.webhooks {
+            let _ = writeln!(
+                out,
+                "{}  {:width$}  {}",
+                paint(word(row.state), 11),
+                or_dash(name(row)),
+                or_dash(clip(&row.workloads.join(", ")))
+            );
+        }
+        for Finding {
+            id,
+            severity,
+            subject,
+            message,
+            fix,
+            ..
+        } in &self.findings
+        {
+            let _ = writeln!(
+                out,
+                "\n{} {}: {}\n  {}\n  fix: {}",
+                paint(word(severity), 0),
+                word(id).text(),
+                clip(subject),
+                clip(message),
+                clip(fix)
+            );
+        }
+        for Enforcement {
+            workload,
+            verdict,
+            because,
+            would_refuse,
+        } in &self.enforcement
+        {
+            let _ = writeln!(
+                out,
+                "\nSafe to enforce {}? {}",
+                clip(workload),
+                paint(word(verdict), 0)
+            );
+            out.extend(because.iter().map(|reason| format!("  {}\n", clip(reason))));
+            out.extend(
+                would_refuse
+                    .iter()
+                    .map(|caller| format!("  {}\n", clip(&caller.describe()))),
+            );
+        }
+        if !self.not_seen.is_empty() {
+            out += "\nNot seen:\n";
+            out.extend(
+                self.not_seen
+                    .iter()
+                    .map(|what| format!("  {}\n", clip(what))),
+            );
+        }
+        out
+    }
+}
+
+impl RefusedCaller {
+    pub fn describe(&self) -> String {
+        let Refused {
+            reason,
+            count,
+            last_seen,
+            peer,
+            subject,
+            path,
+        } = &self.latest;
+        let who = subject.as_deref().unwrap_or("an unverified caller");
+        format!(
+            "{count} x {reason} at {}, last at {last_seen}: {who} from {peer} to {path}",
+            self.pod
+        )
+    }
+}
+
+fn word(value: impl Serialize) -> Value {
+    serde_json::json!(value)
+}

@@ -1,0 +1,130 @@
+//! The certificate that the API server will be shown.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rustls::{
+    CertificateError, Error,
+    client::{WebPkiServerVerifier, danger::ServerCertVerifier},
+    pki_types::{ServerName, UnixTime},
+};
+use webhook_auth_proxy_config::TlsSource;
+
+use crate::{
+    doctor::{
+        Facts,
+        report::{Finding, Kind, State},
+        sidecar::Sidecar,
+    },
+    manifest::{Hook, Object, find, mounted_file},
+};
+use webhook_auth_proxy_auth::{pki, pki::Chain, status::Time};
+
+const TWO_WEEKS: Duration = Duration::from_secs(14 * 24 * 3600);
+
+/// What the replicas serve, or else what the Secret in the manifests holds.
+fn chains(sidecar: &Sidecar<'_>, facts: &Facts) -> Vec<Chain> {
+    let served = sidecar
+        .statuses()
+        .filter_map(|(_, status)| status.certificate.as_ref());
+    let decoded = served.filter_map(|served| {
+        served
+            .chain
+            .iter()
+            .map(|der| BASE64_STANDARD.decode(der).ok().map(Into::into))
+            .collect()
+    });
+    decoded.chain(in_manifests(sidecar, facts)).collect()
+}
+
+fn in_manifests(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Chain> {
+    let (name, key) = match &sidecar.config()?.tls.source {
+        TlsSource::Secret(name) => (name.as_str(), "tls.crt".to_owned()),
+        TlsSource::Files(pair) => mounted_file(&sidecar.pod, sidecar.container, &pair.cert_file)
+            .map(|file| (file.name, file.key))?,
+    };
+    let secret = find(&facts.objects(), "Secret", sidecar.namespace(), name)?;
+    let pem = secret["stringData"][&key]
+        .as_str()
+        .map(Vec::from)
+        .or_else(|| BASE64_STANDARD.decode(secret["data"][&key].text()).ok());
+    pki::certificates(&pem?).ok()
+}
+
+pub(super) fn trust(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
+    let bundle = BASE64_STANDARD
+        .decode(hook.spec["clientConfig"]["caBundle"].text())
+        .unwrap_or_default();
+    // In manifests the bundle is often left to a controller, and a url may have a public certificate.
+    if pki::certificates(&bundle).is_err() && (!facts.is_live || hook.service.is_none()) {
+        return None;
+    }
+    let problem = chains(sidecar, facts)
+        .iter()
+        .find_map(|chain| verify(chain, &bundle, hook.host(), facts).err())?;
+    let message = format!(
+        "its caBundle does not trust the certificate of {}: {problem}",
+        sidecar.title()
+    );
+    let fix = format!(
+        "Serve a certificate for {} from the CA in the caBundle, or update the caBundle.",
+        hook.host()
+    );
+    Some(Finding::new(Kind::UntrustedCertificate, hook.title(), message, fix).making(State::Broken))
+}
+
+fn verify(chain: &Chain, bundle: &[u8], host: &str, facts: &Facts) -> Result<(), String> {
+    let Some((leaf, rest)) = chain.split_first() else {
+        return Ok(());
+    };
+    // Go trusts a certificate that is itself in the bundle. So does this for the CA of `issueFor`, from manifests.
+    if pki::certificates(bundle)
+        .or(Err("the bundle is empty or not PEM"))?
+        .contains(leaf)
+    {
+        return Ok(());
+    }
+    let verifier =
+        WebPkiServerVerifier::builder_with_provider(pki::roots(bundle)?, pki::provider()).build();
+    let name = ServerName::try_from(host).map_err(|error| error.to_string())?;
+    let now = UnixTime::since_unix_epoch(facts.now.duration_since(UNIX_EPOCH).unwrap_or_default());
+    match verifier
+        .map_err(|error| error.to_string())?
+        .verify_server_cert(leaf, rest, &name, &[], now)
+    {
+        Ok(_) => Ok(()),
+        Err(Error::InvalidCertificate(
+            CertificateError::UnknownIssuer | CertificateError::BadSignature,
+        )) => Err("another CA signed it".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// Near means two weeks, or a quarter of its life for a certificate that is meant to be short.
+pub(super) fn expiry(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
+    let chains = chains(sidecar, facts);
+    let near = chains.iter().flatten().filter_map(|der| {
+        let certificate = pki::parse(der).ok()?;
+        let (validity, end) = (certificate.validity(), pki::not_after(&certificate));
+        let lifetime = Duration::from_secs(
+            (validity.not_after.timestamp() - validity.not_before.timestamp()).unsigned_abs(),
+        );
+        (end < facts.now + TWO_WEEKS.min(lifetime / 4)).then_some(end)
+    });
+    let end = near.min()?;
+    let message = format!(
+        "its certificate {} at {}",
+        if end < facts.now {
+            "expired"
+        } else {
+            "expires"
+        },
+        Time(end)
+    );
+    let fix =
+        "Renew it, or find out why its issuer has not. The sidecar picks up a new one by itself.";
+    Some(
+        Finding::new(Kind::CertificateExpiring, sidecar.title(), message, fix)
+            .breaking_if(end < facts.now),
+    )
+}

@@ -1,0 +1,55 @@
+//! Each rule is a pure function from facts to findings.
+
+mod certificates;
+mod exposure;
+mod health;
+mod policy;
+mod routes;
+
+pub(super) use self::{
+    exposure::Reach,
+    policy::about_roles,
+    routes::{probes_without_route, why_refused},
+};
+use super::{Facts, report::Finding, sidecar::Sidecar};
+use crate::manifest::Hook;
+
+pub(super) const INJECT: &str =
+    "Pipe its manifests through `webhook-auth-proxy inject --image IMAGE --mode observe`.";
+
+pub(super) fn about_sidecar(
+    sidecar: &Sidecar<'_>,
+    hooks: &[&Hook<'_>],
+    facts: &Facts,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    findings.extend(health::configuration(sidecar, facts));
+    findings.extend(health::sub_paths(sidecar));
+    findings.extend(health::keys(sidecar));
+    findings.extend(health::reloads(sidecar));
+    findings.extend(health::refusals(sidecar, facts));
+    findings.extend(exposure::bypass(sidecar, facts));
+    findings.extend(exposure::replicas_without_sidecar(sidecar));
+    findings.extend(routes::probes(sidecar));
+    findings.extend(routes::unused(sidecar, hooks, facts));
+    findings.extend(certificates::expiry(sidecar, facts));
+    findings
+}
+
+/// `None` if what is behind the hook could not be seen.
+pub(super) fn about_hook(
+    hook: &Hook<'_>,
+    reach: &Reach<'_>,
+    facts: &Facts,
+) -> Option<Vec<Finding>> {
+    let mut findings = reach.findings(hook)?;
+    for sidecar in reach.sidecars() {
+        findings.extend(routes::refusal(hook, sidecar));
+        findings.extend(certificates::trust(hook, sidecar, facts));
+        findings.extend(policy::token_request(hook, sidecar, facts));
+    }
+    findings.extend(policy::fails_open(hook, reach));
+    findings.extend(policy::skipped_namespaces(hook, facts));
+    findings.extend(policy::dead_rules(hook));
+    Some(findings)
+}

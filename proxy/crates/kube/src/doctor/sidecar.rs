@@ -1,0 +1,147 @@
+//! A sidecar as the facts show it, whether `inject` put it there or a person did.
+
+use std::path::Path;
+
+use serde_json::Value;
+use webhook_auth_proxy_config::{Config, Mode, UpstreamAddress};
+
+use super::Facts;
+use crate::{
+    inject::{CONTAINER, REDIRECT_CONTAINER},
+    manifest::{CommandLine, MountedFile, Object, Pod, find, mounted_file, selects},
+};
+use webhook_auth_proxy_auth::status::Status;
+
+const DEFAULT_ADMIN_PORT: u16 = 9790;
+
+pub(super) struct Sidecar<'a> {
+    pub pod: Pod<'a>,
+    pub container: &'a Value,
+    pub config_file: Option<MountedFile<'a>>,
+    /// `None` when the file is not among the facts.
+    pub config: Option<Result<Config, String>>,
+    pub replicas: Vec<Replica<'a>>,
+}
+
+pub(super) struct Replica<'a> {
+    pub pod: &'a Value,
+    pub has_sidecar: bool,
+    pub status: Option<&'a Status>,
+}
+
+fn container_in<'a>(pod: &Pod<'a>) -> Option<&'a Value> {
+    let is_ours = |container: &Value| {
+        container["name"] == CONTAINER || container["image"].text().contains(CONTAINER)
+    };
+    let serves = |container: &Value| {
+        ["command", "args"]
+            .iter()
+            .any(|list| container[list].items().contains(&"serve".into()))
+    };
+    pod.containers()
+        .find(|container| is_ours(container) && serves(container))
+}
+
+impl<'a> Sidecar<'a> {
+    pub(super) fn find(pod: Pod<'a>, facts: &'a Facts) -> Option<Self> {
+        let (container, objects) = (container_in(&pod)?, facts.objects());
+        let command_line = CommandLine::of(container);
+        let path = Path::new(command_line.value("config")?);
+        let config_file =
+            mounted_file(&pod, container, path).filter(|file| file.kind == "ConfigMap");
+        let text = config_file.as_ref().and_then(|file| {
+            find(&objects, file.kind, pod.owner.namespace(), file.name)?["data"][&file.key].as_str()
+        });
+        let config = text.map(|text| {
+            Config::parse(text.as_bytes(), path.parent().unwrap_or(path))
+                .map_err(|error| error.to_string())
+        });
+
+        let is_replica = |other: &Pod<'_>| {
+            let is_running = other.owner["status"]["phase"] == "Running"
+                && other.owner["metadata"]["deletionTimestamp"].is_null();
+            is_running
+                && other.owner.namespace() == pod.owner.namespace()
+                && selects(&pod.owner["spec"]["selector"], other.labels)
+        };
+        let replicas = Pod::all(&objects, &["Pod"])
+            .into_iter()
+            .filter(is_replica)
+            .map(|replica| Replica {
+                pod: replica.owner,
+                has_sidecar: container_in(&replica).is_some(),
+                status: facts
+                    .statuses
+                    .get(&replica.owner.title())
+                    .and_then(|status| status.as_ref().ok()),
+            });
+        Some(Self {
+            pod,
+            container,
+            config_file,
+            config,
+            replicas: replicas.collect(),
+        })
+    }
+
+    pub(super) fn title(&self) -> String {
+        self.pod.owner.title()
+    }
+
+    pub(super) fn namespace(&self) -> Option<&'a str> {
+        self.pod.owner.namespace()
+    }
+
+    pub(super) fn config(&self) -> Option<&Config> {
+        self.config.as_ref()?.as_ref().ok()
+    }
+
+    /// Each with its Pod's name.
+    pub(super) fn statuses(&self) -> impl Iterator<Item = (&'a str, &'a Status)> {
+        self.replicas
+            .iter()
+            .filter_map(|replica| Some((replica.pod.name(), replica.status?)))
+    }
+
+    /// What runs counts before what is written, and one observing replica is enough to let an impostor in.
+    pub(super) fn mode(&self) -> Option<Mode> {
+        let running = self
+            .statuses()
+            .filter_map(|(_, status)| status.mode.parse().ok());
+        running
+            .max_by_key(|mode| *mode == Mode::Observe)
+            .or(self.config().map(|config| config.mode))
+    }
+
+    pub(super) fn admin_port(&self) -> u16 {
+        let configured = self
+            .config()
+            .and_then(|config| config.admin_listen.first())
+            .map(|listen| listen.port());
+        configured
+            .or(self.pod.resolve(&"auth-admin".into()))
+            .unwrap_or(DEFAULT_ADMIN_PORT)
+    }
+
+    /// The webhook's own port in this pod.
+    pub(super) fn upstream_port(&self) -> Option<u16> {
+        match &self.config()?.upstream.address {
+            address @ UpstreamAddress::Tcp { port, .. } if address.is_local() => Some(*port),
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_redirect(&self) -> bool {
+        self.pod
+            .containers()
+            .any(|container| container["name"] == REDIRECT_CONTAINER)
+    }
+
+    /// Whether calls to this port of the pod's address come to the sidecar. Without its file, they are taken to.
+    pub(super) fn receives(&self, port: u16) -> bool {
+        let listens = self
+            .config()
+            .is_none_or(|config| config.listen.iter().any(|listen| listen.port() == port));
+        listens || (self.has_redirect() && self.upstream_port() == Some(port))
+    }
+}

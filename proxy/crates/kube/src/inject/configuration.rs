@@ -1,0 +1,201 @@
+//! Writes the sidecar's file, and checks it with the loader that `serve` uses.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use serde_json::{Value, json};
+use webhook_auth_proxy_config::{API_VERSION, Config, Mode};
+
+use super::{
+    certificate::Certificate,
+    edit::merge,
+    entrance::Entrance,
+    sidecar::{CONFIG_DIRECTORY, TLS_DIRECTORY},
+    target::Target,
+};
+use crate::manifest::{Hook, Object, to_yaml};
+
+pub(super) fn generate(
+    target: &Target<'_>,
+    entrance: &Entrance,
+    certificate: &Certificate,
+    mode: Mode,
+) -> Result<(String, Config), String> {
+    let origins = target.origins()?;
+    let hosts = origins
+        .iter()
+        .filter_map(|origin| origin.strip_prefix("https://")?.split([':', '/']).next());
+    let hosts: BTreeSet<_> = hosts.collect();
+    let tls = match certificate {
+        Certificate::Mounted { .. } => {
+            json!({"certFile": format!("{TLS_DIRECTORY}/tls.crt"), "keyFile": format!("{TLS_DIRECTORY}/tls.key")})
+        }
+        Certificate::Followed {
+            secret,
+            is_ca: false,
+        } => json!({"secret": secret}),
+        Certificate::Followed {
+            secret,
+            is_ca: true,
+        } => json!({"secret": secret, "issueFor": hosts}),
+    };
+    // On loopback nothing can step in between, and a mounted CA would lag the webhook's own rotation.
+    let mut upstream =
+        json!({"url": format!("https://127.0.0.1:{}", target.port), "verify": "none"});
+    merge(
+        &mut upstream,
+        &json!({"guardedBy": entrance.guard().map(|guard| guard.as_str())}),
+    );
+    let mut file = json!({
+        "apiVersion": API_VERSION,
+        "mode": mode.as_str(),
+        "listen": entrance.listen(),
+        "tls": tls,
+        "upstream": upstream,
+        "origins": origins,
+        "routes": routes(target, entrance)?,
+        "admin": {"listen": format!(":{}", entrance.admin_port)},
+    });
+    for patch in [&target.profile.config, &target.settings.config_patch]
+        .into_iter()
+        .flatten()
+    {
+        apply(&mut file, patch)?;
+    }
+    let text = to_yaml(&file);
+    let config = Config::parse(text.as_bytes(), Path::new(CONFIG_DIRECTORY));
+    let config = config
+        .map_err(|error| format!("the generated configuration, with any --config-patch merged in, is not valid. In a patch, null removes a key\n{error}"))?;
+    if config.mode != mode {
+        return Err("--config-patch sets another mode than --mode. Remove `mode` from it".into());
+    }
+    Ok((text, config))
+}
+
+fn routes(target: &Target<'_>, entrance: &Entrance) -> Result<Vec<Value>, String> {
+    let mut by_path: BTreeMap<&str, Vec<&Hook<'_>>> = BTreeMap::new();
+    for hook in &target.hooks {
+        by_path.entry(&hook.path).or_default().push(hook);
+    }
+    let mut routes = target.profile.routes.clone();
+    for (path, hooks) in by_path {
+        let is_under = |prefix: &str| {
+            path.strip_prefix(prefix)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let from_profile =
+            |route: &Value| route["path"] == path || route["prefix"].as_str().is_some_and(is_under);
+        if !target.profile.routes.iter().any(from_profile) {
+            routes.push(route(path, &hooks)?);
+        }
+    }
+    let probed = target
+        .pod
+        .probes()
+        .into_iter()
+        .filter(|probe| probe.port == target.port && entrance.takes_probes());
+    for path in probed.filter_map(|probe| probe.path) {
+        let route = json!({"path": path, "type": "probe"});
+        if !routes.contains(&route) {
+            routes.push(route);
+        }
+    }
+    Ok(routes)
+}
+
+fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, String> {
+    let bindings: BTreeSet<_> = hooks
+        .iter()
+        .map(|hook| hook.binding.map(|binding| binding.as_str()))
+        .collect();
+    let binding = match bindings.into_iter().collect::<Vec<_>>()[..] {
+        [None] => return Ok(json!({"path": path, "type": "conversion"})),
+        [None, ..] => {
+            return Err(format!(
+                "{path} takes both conversions and admission reviews, and one route cannot. Give the conversion a path of its own"
+            ));
+        }
+        [only] => only,
+        _ => None,
+    };
+    let configurations: BTreeSet<_> = hooks.iter().map(|hook| hook.configuration()).collect();
+    // A url's audience is the text as written, which may not be the path that is called.
+    let is_derivable = |hook: &&Hook<'_>| {
+        hook.audience.trim_end_matches('/')
+            == format!("{}{path}", hook.origin).trim_end_matches('/')
+    };
+    let audiences = (!hooks.iter().all(is_derivable)).then(|| {
+        hooks
+            .iter()
+            .map(|hook| &hook.audience)
+            .collect::<BTreeSet<_>>()
+    });
+    let mut route = json!({"path": path});
+    merge(
+        &mut route,
+        &json!({"binding": binding, "configurations": configurations, "audiences": audiences}),
+    );
+    Ok(route)
+}
+
+/// Origins add up. Routes are merged by their `path` or `prefix`, and an entry with neither is for every admission route.
+fn apply(file: &mut Value, patch: &Value) -> Result<(), String> {
+    let mut patch = patch
+        .as_object()
+        .ok_or("--config-patch takes a map of configuration keys")?
+        .clone();
+    let entries = match patch.shift_remove("routes").unwrap_or_default() {
+        Value::Null => Vec::new(),
+        Value::Array(entries) if entries.iter().all(Value::is_object) => entries,
+        _ => return Err("`routes` in --config-patch takes a list of routes".into()),
+    };
+    if let Some(Value::Array(origins)) = patch.get_mut("origins") {
+        origins.retain(|origin| !file["origins"].items().contains(origin));
+        origins.splice(..0, file["origins"].items().iter().cloned());
+    }
+    merge(file, &patch.into());
+    let Some(routes) = file.get_mut("routes").and_then(Value::as_array_mut) else {
+        return Ok(());
+    };
+    let address = |route: &Value| {
+        ["path", "prefix"].map(|key| {
+            route[key]
+                .as_str()
+                .map(|path| path.trim_end_matches('/').to_owned())
+        })
+    };
+    let is_admission = |route: &Value| {
+        !["probe", "conversion"].contains(&route["type"].text().to_lowercase().as_str())
+    };
+    let is_for = |entry: &Value, route: &Value| {
+        address(entry) == address(route)
+            && (entry["type"].is_null() && is_admission(route) || entry["type"] == route["type"])
+    };
+    let (for_all, for_one): (Vec<_>, Vec<_>) = entries
+        .into_iter()
+        .partition(|entry| address(entry) == [None, None]);
+    for entry in &for_one {
+        if !routes.iter().any(|route| is_for(entry, route)) {
+            routes.push(entry.clone());
+        }
+    }
+    for route in routes {
+        let applying: Vec<_> = for_all
+            .iter()
+            .filter(|_| is_admission(route))
+            .chain(for_one.iter().filter(|entry| is_for(entry, route)))
+            .collect();
+        // Null does not remove a key here: an allow-list that a template left empty must stay an error.
+        let settings = applying.into_iter().filter_map(Value::as_object).flatten();
+        route.as_object_mut().into_iter().for_each(|route| {
+            route.extend(
+                settings
+                    .clone()
+                    .map(|(key, value)| (key.clone(), value.clone())),
+            )
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Changing values whose shape nothing has checked.
+
+use serde_json::{Map, Value};
+
+use crate::manifest::Object;
+
+/// The value at `path`, made if it is missing or null.
+pub(super) fn at<'a>(mut value: &'a mut Value, path: &[&str]) -> Result<&'a mut Value, String> {
+    for key in path {
+        if value.is_null() {
+            *value = Map::new().into();
+        }
+        let map = value.as_object_mut().ok_or_else(|| {
+            format!(
+                "`{}` leads through something that is not a map",
+                path.join(".")
+            )
+        })?;
+        value = map.entry(*key).or_insert(Value::Null);
+    }
+    Ok(value)
+}
+
+pub(super) fn push(value: &mut Value, path: &[&str], item: Value) -> Result<(), String> {
+    match at(value, path)? {
+        list @ Value::Null => *list = vec![item].into(),
+        Value::Array(list) => list.push(item),
+        _ => return Err(format!("`{}` is not a list", path.join("."))),
+    }
+    Ok(())
+}
+
+pub(super) fn pod_spec(workload: &mut Value) -> Result<&mut Value, String> {
+    at(workload, &["spec", "template", "spec"])
+}
+
+pub(super) fn container(workload: &mut Value, index: usize) -> Result<&mut Value, String> {
+    at(pod_spec(workload)?, &["containers"])?
+        .get_mut(index)
+        .ok_or("its container is gone".into())
+}
+
+/// A JSON merge patch, in which null removes a key. Lists of named things are merged by name.
+pub(super) fn merge(base: &mut Value, patch: &Value) {
+    let is_named =
+        |items: &[Value]| !items.is_empty() && items.iter().all(|item| item["name"].is_string());
+    match (base, patch) {
+        (Value::Object(base), Value::Object(patch)) => {
+            for (key, value) in patch {
+                match value {
+                    Value::Null => drop(base.shift_remove(key)),
+                    _ => merge(base.entry(key).or_insert(Value::Null), value),
+                }
+            }
+        }
+        (Value::Array(base), _) if is_named(base) && is_named(patch.items()) => {
+            for item in patch.items() {
+                match base.iter_mut().find(|old| old["name"] == item["name"]) {
+                    Some(old) => merge(old, item),
+                    None => base.push(item.clone()),
+                }
+            }
+        }
+        (base, _) => *base = patch.clone(),
+    }
+}

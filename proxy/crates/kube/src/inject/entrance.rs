@@ -1,0 +1,362 @@
+//! How calls come to the sidecar, and what keeps them from going around it.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use webhook_auth_proxy_config::{Config, Guard, Listen};
+
+use super::{
+    CloseBypass, Injection, Notes, bind,
+    bind::Rebind,
+    edit::{at, container, pod_spec, push},
+    redirect,
+    sidecar::generated,
+    target::Target,
+};
+use crate::manifest::{CommandLine, Object, Pod, admits_port, find, policies_for};
+
+const FIRST_PORT: u16 = 9790;
+/// Beside 443, the only port that a private GKE control plane can reach.
+const GKE_PORT: u16 = 10250;
+
+pub(super) struct Entrance {
+    way: Way,
+    /// The sidecar's.
+    port: u16,
+    pub admin_port: u16,
+}
+
+enum Way {
+    /// The webhook moves to loopback and the sidecar takes its port, so nothing outside the pod changes.
+    Takeover(Rebind),
+    Fixed(CloseBypass),
+}
+
+impl Entrance {
+    pub(super) fn choose(target: &Target<'_>, objects: &[&Value]) -> Result<Self, String> {
+        let way = match (bind::find(target)?, target.settings.close_bypass) {
+            (Some(rebind), _) => Way::Takeover(rebind),
+            (None, Some(choice)) => Way::Fixed(permitted(choice, target, objects)?),
+            (None, None) => {
+                return Err("no flag is known that moves its webhook to loopback, so other pods could call around the sidecar. \
+                    Choose: --close-bypass redirect, network-policy or none. Or, if it has such a flag, name it: --bind-arg=--FLAG=127.0.0.1"
+                    .into());
+            }
+        };
+        let used = used_ports(target);
+        let mut free = (FIRST_PORT..=u16::MAX).filter(|port| !used.contains(port));
+        let mut next_free = || free.next().ok_or("it has no free port");
+        let admin_port = next_free()?;
+        let port = match way {
+            Way::Takeover(_) => target.port,
+            Way::Fixed(CloseBypass::Redirect) => next_free()?,
+            Way::Fixed(_) if used.contains(&GKE_PORT) || target.pod.is_on_host_network() => {
+                next_free()?
+            }
+            Way::Fixed(_) => GKE_PORT,
+        };
+        Ok(Self {
+            way,
+            port,
+            admin_port,
+        })
+    }
+
+    pub(super) fn listen(&self) -> String {
+        let host = if matches!(self.way, Way::Takeover(_)) {
+            "pod"
+        } else {
+            ""
+        };
+        format!("{host}:{}", self.port)
+    }
+
+    pub(super) fn guard(&self) -> Option<Guard> {
+        match self.way {
+            Way::Fixed(CloseBypass::Redirect) => Some(Guard::Redirect),
+            Way::Fixed(CloseBypass::NetworkPolicy) => Some(Guard::NetworkPolicy),
+            _ => None,
+        }
+    }
+
+    /// Whether the kubelet's probes of the webhook's port arrive at the sidecar.
+    pub(super) fn takes_probes(&self) -> bool {
+        matches!(
+            self.way,
+            Way::Takeover(_) | Way::Fixed(CloseBypass::Redirect)
+        )
+    }
+
+    pub(super) fn apply(
+        &self,
+        target: &Target<'_>,
+        objects: &[&Value],
+        config: &Config,
+        image: &str,
+        injection: &mut Injection,
+        notes: &mut Notes,
+    ) -> Result<(), String> {
+        let (from, to) = (target.port, self.port);
+        if !config.listen.iter().any(|listen| listen.port() == to) {
+            return Err(format!(
+                "--config-patch moves the sidecar off port {to}, where calls arrive. Remove `listen` from it"
+            ));
+        }
+        if matches!(config.admin_listen[..], [Listen::Address(first), ..] if first.ip().is_loopback())
+        {
+            return Err(
+                "the kubelet cannot probe an admin.listen on loopback. Remove it from --config-patch".into(),
+            );
+        }
+        match &self.way {
+            Way::Takeover(rebind) => {
+                rebind.apply(container(&mut injection.workload, target.container_index)?)?;
+                notes.change(format_args!("the webhook moves to loopback with {rebind}, and the sidecar takes port {from} on the pod's addresses"));
+                if target.settings.close_bypass.is_some() {
+                    notes.change(
+                        "--close-bypass is not needed here; --bind-arg none would make it apply",
+                    );
+                }
+                rebind
+                    .risk(target)
+                    .into_iter()
+                    .for_each(|risk| notes.risk(risk));
+                allow_low_port(target, &mut injection.workload, notes)?;
+            }
+            Way::Fixed(CloseBypass::Redirect) => {
+                let image = redirect::image(target, image)?;
+                notes.change(format_args!("an init container with NET_ADMIN, from {image}, redirects port {from} to the sidecar's {to} and drops direct input"));
+                push(
+                    pod_spec(&mut injection.workload)?,
+                    &["initContainers"],
+                    redirect::container(&image, from, to),
+                )?;
+            }
+            Way::Fixed(CloseBypass::NetworkPolicy) => {
+                self.repoint_services(target, objects, injection, notes)?;
+                let (policy, ports) = self.network_policy(target, objects, config)?;
+                notes.change(format_args!(
+                    "adds {}, which opens the TCP ports {ports:?} to all and leaves {from} closed",
+                    policy.title()
+                ));
+                notes.risk("a NetworkPolicy does nothing unless the network plugin enforces it, and never stops the pod's own node");
+                injection.generated.push(policy);
+            }
+            Way::Fixed(CloseBypass::None) => {
+                self.repoint_services(target, objects, injection, notes)?;
+                notes.risk(format_args!("any pod can still call the webhook on port {from} and forge the identity headers, so this protects nothing"));
+                let policies = policies_for(objects, &target.pod, "Ingress");
+                if let [first, ..] = policies[..]
+                    && !policies
+                        .iter()
+                        .any(|policy| admits_port(policy, &target.pod, to))
+                {
+                    notes.risk(format_args!(
+                        "{} does not admit the sidecar's port {to}",
+                        first.title()
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn repoint_services(
+        &self,
+        target: &Target<'_>,
+        objects: &[&Value],
+        injection: &mut Injection,
+        notes: &mut Notes,
+    ) -> Result<(), String> {
+        // A port's name keeps out the pods that lack it, and a number does not.
+        for (service, entry) in target.service_ports() {
+            let is_kept_out =
+                |pod: &&Pod<'_>| pod.is_behind(service) && pod.target_of(entry).is_none();
+            if let Some(other) = Pod::templates(objects).iter().find(is_kept_out) {
+                return Err(format!(
+                    "{} also selects {}, which would get calls once it leads to the sidecar's port. Narrow its selector, or use --close-bypass redirect",
+                    service.title(),
+                    other.owner.title()
+                ));
+            }
+        }
+        for service in &mut injection.services {
+            let title = service.title();
+            let entries = at(service, &["spec"])?
+                .get_mut("ports")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
+            for entry in entries.filter(|entry| target.pod.target_of(entry) == Some(target.port)) {
+                *at(entry, &["targetPort"])? = self.port.into();
+                notes.change(format_args!(
+                    "{title} now leads to the sidecar's port {}",
+                    self.port
+                ));
+                notes.risk(format_args!("pods without the sidecar stop answering {title} at once; on a live cluster, roll the pods first and apply the Service and any policy after"));
+            }
+        }
+        Ok(())
+    }
+
+    fn network_policy(
+        &self,
+        target: &Target<'_>,
+        objects: &[&Value],
+        config: &Config,
+    ) -> Result<(Value, Vec<u16>), String> {
+        let existing = policies_for(objects, &target.pod, "Ingress");
+        if let Some(open) = existing
+            .iter()
+            .find(|policy| admits_port(policy, &target.pod, target.port))
+        {
+            return Err(format!(
+                "{} admits port {}, and policies only add up. Remove that port from it, or use --close-bypass redirect",
+                open.title(),
+                target.port
+            ));
+        }
+        // The first policy for a pod closes every port, so it must open again those that the pod is known to serve.
+        let declared = target
+            .pod
+            .containers()
+            .flat_map(|container| container["ports"].items())
+            .map(|entry| (entry["containerPort"].port(), entry));
+        let served = target
+            .services
+            .iter()
+            .flat_map(|service| service["spec"]["ports"].items())
+            .map(|entry| (target.pod.target_of(entry), entry));
+        let kept = declared
+            .chain(served)
+            .filter(|_| existing.is_empty())
+            .filter_map(|(port, entry)| Some((entry["protocol"].as_str().unwrap_or("TCP"), port?)));
+        let own = config
+            .listen
+            .iter()
+            .chain(&config.admin_listen)
+            .map(|listen| ("TCP", listen.port()));
+        let open: BTreeSet<_> = kept
+            .filter(|&kept| kept != ("TCP", target.port))
+            .chain(own)
+            .collect();
+        let ports: Vec<_> = open
+            .iter()
+            .map(|(protocol, port)| json!({"protocol": protocol, "port": port}))
+            .collect();
+        let selector = target.pod.owner["spec"]
+            .get("selector")
+            .cloned()
+            .unwrap_or(json!({"matchLabels": target.pod.labels}));
+        let spec = json!({"podSelector": selector, "policyTypes": ["Ingress"], "ingress": [{"ports": ports}]});
+        let tcp = open
+            .iter()
+            .filter(|(protocol, _)| *protocol == "TCP")
+            .map(|(_, port)| *port)
+            .collect();
+        Ok((
+            generated(
+                "networking.k8s.io/v1",
+                "NetworkPolicy",
+                target.pod.owner,
+                "spec",
+                spec,
+            ),
+            tcp,
+        ))
+    }
+}
+
+fn permitted(
+    choice: CloseBypass,
+    target: &Target<'_>,
+    objects: &[&Value],
+) -> Result<CloseBypass, String> {
+    if choice != CloseBypass::None && target.pod.is_on_host_network() {
+        return Err(
+            "it is on hostNetwork, where packet rules would be the node's and no NetworkPolicy applies. \
+            Turn hostNetwork off, or accept the open port with --close-bypass none"
+                .into(),
+        );
+    }
+    let namespace = target
+        .namespace
+        .as_ref()
+        .and_then(|name| find(objects, "Namespace", None, name));
+    match namespace.map(|namespace| {
+        namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].text()
+    }) {
+        Some(level @ ("baseline" | "restricted")) if choice == CloseBypass::Redirect => {
+            Err(format!(
+                "its Namespace enforces the {level} Pod Security level, which forbids the NET_ADMIN that redirect needs. Use --close-bypass network-policy"
+            ))
+        }
+        _ => Ok(choice),
+    }
+}
+
+/// Any number on a command line may be a port.
+fn used_ports(target: &Target<'_>) -> BTreeSet<u16> {
+    let mut used: BTreeSet<_> = target
+        .profile
+        .reserved_ports
+        .iter()
+        .copied()
+        .chain([target.port])
+        .collect();
+    for container in target.pod.containers() {
+        used.extend(
+            container["ports"]
+                .items()
+                .iter()
+                .filter_map(|entry| entry["containerPort"].port()),
+        );
+        used.extend(
+            CommandLine::of(container)
+                .flags
+                .iter()
+                .filter_map(|flag| flag.port()),
+        );
+    }
+    used.extend(target.pod.probes().iter().map(|probe| probe.port));
+    used.extend(
+        target
+            .services
+            .iter()
+            .flat_map(|service| service["spec"]["ports"].items())
+            .filter_map(|entry| target.pod.target_of(entry)),
+    );
+    used
+}
+
+/// The sidecar has no privilege to bind below 1024. This sysctl is one that even `restricted` allows.
+fn allow_low_port(
+    target: &Target<'_>,
+    workload: &mut Value,
+    notes: &mut Notes,
+) -> Result<(), String> {
+    const SYSCTL: &str = "net.ipv4.ip_unprivileged_port_start";
+    if target.port >= 1024
+        || target.pod.spec["securityContext"]["sysctls"]
+            .items()
+            .iter()
+            .any(|sysctl| sysctl["name"] == SYSCTL)
+    {
+        return Ok(());
+    }
+    if target.pod.is_on_host_network() {
+        return Err(format!(
+            "on hostNetwork the sidecar cannot bind port {}. Move the webhook to a port from 1024 up",
+            target.port
+        ));
+    }
+    notes.change(format_args!(
+        "sets {SYSCTL}, so that the sidecar can bind port {} without privilege",
+        target.port
+    ));
+    push(
+        pod_spec(workload)?,
+        &["securityContext", "sysctls"],
+        json!({"name": SYSCTL, "value": target.port.to_string()}),
+    )
+}

@@ -1,0 +1,159 @@
+//! What manifests do not tell about a product, as data.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use webhook_auth_proxy_config::{API_VERSION, decode_text};
+
+use crate::manifest::{CommandLine, Object, Pod};
+
+/// The first that matches wins, so the general one comes last.
+const BUILT_IN: [&str; 10] = [
+    include_str!("../../profiles/cert-manager.yaml"),
+    include_str!("../../profiles/approver-policy.yaml"),
+    include_str!("../../profiles/kyverno-admission.yaml"),
+    include_str!("../../profiles/kyverno-cleanup.yaml"),
+    include_str!("../../profiles/gatekeeper.yaml"),
+    include_str!("../../profiles/ingress-nginx.yaml"),
+    include_str!("../../profiles/patch-operator.yaml"),
+    include_str!("../../profiles/opa.yaml"),
+    include_str!("../../profiles/istiod.yaml"),
+    include_str!("../../profiles/kubebuilder.yaml"),
+];
+
+/// The default is a product that no profile knows.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Profile {
+    api_version: String,
+    pub name: String,
+    #[serde(rename = "match")]
+    signs: Vec<Sign>,
+    pub(super) registers_itself: Option<Registration>,
+    /// The argument that moves the webhook to loopback. `{port}` stands for its port.
+    pub(super) bind_arg: Option<String>,
+    /// The first version, by the image's tag, that has this argument.
+    pub(super) bind_arg_since: Option<String>,
+    pub(super) certificate: CertificateHints,
+    pub(super) routes: Vec<Value>,
+    pub(super) carries_traffic: bool,
+    pub(super) reserved_ports: Vec<u16>,
+    /// Merged into the generated file, before the user's own patch.
+    pub(super) config: Option<Value>,
+    pub(super) risks: Vec<String>,
+}
+
+/// A container shows a sign if it meets all of its fields.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Sign {
+    /// The end of the image's name, so that mirrors match too.
+    image: Option<String>,
+    flags: Vec<String>,
+    mount_path: Option<String>,
+}
+
+/// For a webhook whose configurations are not in its manifests.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Registration {
+    pub port: Setting,
+    /// For one that registers a URL of its own. The default is its Services'.
+    pub origins: Vec<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct CertificateHints {
+    pub cert_file: Setting,
+    pub key_file: Setting,
+    /// Holds `tls.crt` and `tls.key`.
+    pub directory: Setting,
+    /// A Secret that is not mounted, and that the pod may read through the API.
+    pub secret: Setting,
+    /// The same, with a CA in it.
+    pub ca_secret: Setting,
+    /// Why nothing in the pod will do.
+    pub unavailable: Option<String>,
+}
+
+/// A flag's or variable's value, or else a default.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Setting {
+    flag: Option<String>,
+    default: Option<String>,
+}
+
+impl Setting {
+    pub(super) fn read<'a>(&'a self, command_line: &'a CommandLine<'_>) -> Option<&'a str> {
+        self.flag
+            .as_ref()
+            .and_then(|flag| command_line.value(flag))
+            .or(self.default.as_deref())
+    }
+}
+
+impl Profile {
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let profile: Self = serde_saphyr::from_str(&decode_text(bytes)?)
+            .map_err(|error| error.to_string().trim_start_matches("error: ").to_owned())?;
+        if profile.api_version != API_VERSION || profile.name.is_empty() {
+            return Err(format!(
+                "a profile starts with `apiVersion: {API_VERSION}` and a `name`"
+            ));
+        }
+        if profile.signs.is_empty() || profile.signs.contains(&Sign::default()) {
+            return Err(
+                "`match` says which container it is for. Write `match: [{image: NAME}]`".into(),
+            );
+        }
+        Ok(profile)
+    }
+
+    pub fn built_in() -> Result<Vec<Self>, String> {
+        BUILT_IN
+            .iter()
+            .map(|text| Self::parse(text.as_bytes()))
+            .collect()
+    }
+
+    pub fn matches(&self, container: &Value) -> bool {
+        let (repository, command_line) = (
+            format!("/{}", split_image(container["image"].text()).0),
+            CommandLine::of(container),
+        );
+        let is_mounted = |path: &String| {
+            container["volumeMounts"]
+                .items()
+                .iter()
+                .any(|mount| mount["mountPath"].text().trim_end_matches('/') == path)
+        };
+        self.signs.iter().any(|sign| {
+            sign.image
+                .as_ref()
+                .is_none_or(|image| repository.ends_with(&format!("/{image}")))
+                && sign
+                    .flags
+                    .iter()
+                    .all(|flag| command_line.all(flag).next().is_some())
+                && sign.mount_path.as_ref().is_none_or(is_mounted)
+        })
+    }
+
+    /// Whether one of `profiles` knows this pod as a webhook that registers itself.
+    pub fn any_registers(profiles: &[Self], pod: &Pod<'_>) -> bool {
+        let mut registering = profiles
+            .iter()
+            .filter(|profile| profile.registers_itself.is_some());
+        registering.any(|profile| pod.containers().any(|container| profile.matches(container)))
+    }
+}
+
+/// The repository and the tag, without any digest.
+pub(super) fn split_image(image: &str) -> (&str, Option<&str>) {
+    let name = image.split('@').next().unwrap_or_default();
+    match name.rsplit_once(':') {
+        Some((repository, tag)) if !tag.contains('/') => (repository, Some(tag)),
+        _ => (name, None),
+    }
+}

@@ -1,0 +1,101 @@
+use std::{fs, io, path::Path, sync::Arc};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
+use rustls::{ServerConfig, server::WebPkiClientVerifier};
+
+use crate::Fallible;
+use webhook_auth_proxy_auth::pki;
+
+/// A certificate and its key, as PEM.
+#[derive(Clone)]
+pub struct Pair {
+    pub cert: String,
+    pub key: String,
+}
+
+impl Pair {
+    /// Writes `STEM.crt` and `STEM.key`.
+    pub fn write(&self, stem: &Path) -> io::Result<()> {
+        fs::write(stem.with_extension("crt"), &self.cert)?;
+        fs::write(stem.with_extension("key"), &self.key)
+    }
+
+    /// With a `client_ca`, callers must present a certificate from it.
+    pub fn server_config(&self, client_ca: Option<&Ca>) -> Fallible<Arc<ServerConfig>> {
+        let clients = match client_ca {
+            Some(ca) => WebPkiClientVerifier::builder_with_provider(
+                pki::roots(ca.pem().as_bytes())?,
+                pki::provider(),
+            )
+            .build()?,
+            None => WebPkiClientVerifier::no_client_auth(),
+        };
+        let (chain, key) = (
+            pki::certificates(self.cert.as_bytes())?,
+            pki::private_key(self.key.as_bytes())?,
+        );
+        let builder = ServerConfig::builder_with_provider(pki::provider())
+            .with_safe_default_protocol_versions()?;
+        Ok(Arc::new(
+            builder
+                .with_client_cert_verifier(clients)
+                .with_single_cert(chain, key)?,
+        ))
+    }
+}
+
+pub struct Ca(CertifiedIssuer<'static, KeyPair>);
+
+impl Ca {
+    pub fn new(name: &str) -> Fallible<Self> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![
+            KeyUsagePurpose::KeyCertSign,
+            KeyUsagePurpose::DigitalSignature,
+        ];
+        Ok(Self(CertifiedIssuer::self_signed(
+            params,
+            KeyPair::generate()?,
+        )?))
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    pub fn pair(&self) -> Pair {
+        Pair {
+            cert: self.pem(),
+            key: self.0.key().serialize_pem(),
+        }
+    }
+
+    /// A leaf for servers and clients alike. The first name is also its Common Name.
+    pub fn issue(&self, names: &[&str]) -> Fallible<Pair> {
+        self.issue_with(names, KeyPair::generate()?, |_| {})
+    }
+
+    pub fn issue_with(
+        &self,
+        names: &[&str],
+        key: KeyPair,
+        adjust: impl FnOnce(&mut CertificateParams),
+    ) -> Fallible<Pair> {
+        let mut params =
+            CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+        params.distinguished_name.push(
+            DnType::CommonName,
+            *names.first().ok_or("a leaf needs a name")?,
+        );
+        params.use_authority_key_identifier_extension = true;
+        adjust(&mut params);
+        Ok(Pair {
+            cert: params.signed_by(&key, &self.0)?.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+}

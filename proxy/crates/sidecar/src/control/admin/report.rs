@@ -1,0 +1,149 @@
+//! The process's state, gathered when someone asks.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use metrics::gauge;
+use webhook_auth_proxy_config::Mode;
+
+use crate::{Process, control::reload::Snapshot, telemetry::metric};
+use webhook_auth_proxy_auth::{
+    status,
+    status::{Bypass, Status, Time},
+};
+
+/// Empty when the proxy is ready. The webhook's health is the business of its own probes.
+pub fn not_ready_because(process: &Process) -> Vec<String> {
+    let snapshot = process.snapshot.load();
+    let config = &snapshot.config;
+    let is_enforcing = config.mode == Mode::Enforce;
+    let has_keys = keys(&snapshot).iter().any(|keys| keys.usable > 0);
+    let can_verify = has_keys || snapshot.client_trust.is_some();
+    let reasons = [
+        (
+            process.lifecycle.is_draining(),
+            "draining: the proxy is shutting down",
+        ),
+        (
+            snapshot.certificate.is_none(),
+            "certificate: the serving certificate has not been loaded",
+        ),
+        (
+            snapshot.upstream.is_none(),
+            "upstream: its CA, pin or client certificate has not been loaded",
+        ),
+        (
+            is_enforcing && !can_verify && !config.issuers.is_empty(),
+            "keys: no signing key is usable",
+        ),
+        (
+            is_enforcing && !can_verify && config.client_certificates.is_some(),
+            "client_ca: it has not been loaded",
+        ),
+    ];
+    reasons
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, reason)| reason.to_owned())
+        .collect()
+}
+
+fn keys(snapshot: &Snapshot) -> Vec<status::Keys> {
+    let sources = snapshot.keyring.sources().iter().map(|source| {
+        let set = source.keys();
+        let age = set.age(SystemTime::now());
+        let is_usable = age.is_some_and(|age| age <= snapshot.config.limits.max_key_age);
+        status::Keys {
+            source: source.origin().name().to_owned(),
+            issuers: set.issuers().to_vec(),
+            usable: if is_usable { set.keys().len() } else { 0 },
+            age_seconds: age.map(|age| age.as_secs()),
+            error: source.error(),
+        }
+    });
+    sources.collect()
+}
+
+pub fn status(process: &Process) -> Status {
+    let snapshot = process.snapshot.load();
+    let not_ready_because = not_ready_because(process);
+    // A syntax error goes on to quote lines of the file, which are for the log alone.
+    let summary = |problem: &String| problem.lines().take(2).collect::<Vec<_>>().join(": ");
+    let problems = snapshot
+        .components
+        .iter()
+        .filter_map(|(name, problem)| Some((name.to_string(), summary(problem.as_ref()?))));
+    Status {
+        version: env!("CARGO_PKG_VERSION").into(),
+        mode: snapshot.config.mode.to_string(),
+        started_at: Time(process.started_at),
+        ready: not_ready_because.is_empty(),
+        not_ready_because,
+        certificate: snapshot
+            .certificate
+            .as_ref()
+            .map(|serving| status::Certificate {
+                not_after: Time(serving.not_after),
+                chain: serving
+                    .key
+                    .cert
+                    .iter()
+                    .map(|der| BASE64_STANDARD.encode(der))
+                    .collect(),
+            }),
+        keys: keys(&snapshot),
+        reload_errors: problems.collect(),
+        restart_required: snapshot
+            .restart_required
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
+        bypass: crate::control::bypass::detect(&snapshot.config.upstream, &process.addresses),
+        routes: snapshot
+            .traffic
+            .routes
+            .iter()
+            .chain([&snapshot.traffic.unrouted])
+            .map(|route| route.status())
+            .collect(),
+    }
+}
+
+pub fn metrics(process: &Process) -> String {
+    let (snapshot, status) = (process.snapshot.load(), status(process));
+    let gauges = metric::render_gauges(|| {
+        gauge!(metric::INFO, "version" => status.version, "mode" => status.mode).set(1);
+        gauge!(metric::READY).set(u8::from(status.ready));
+        gauge!(metric::RESTART_REQUIRED).set(u8::from(!status.restart_required.is_empty()));
+        if let Some(certificate) = status.certificate {
+            gauge!(metric::CERTIFICATE_EXPIRY).set(
+                certificate
+                    .not_after
+                    .0
+                    .duration_since(UNIX_EPOCH)
+                    .unwrap_or_default(),
+            );
+        }
+        for keys in status.keys {
+            gauge!(metric::KEYS, "issuer" => keys.source.clone()).set(keys.usable as f64);
+            if let Some(age) = keys.age_seconds {
+                gauge!(metric::KEY_AGE, "issuer" => keys.source).set(age as f64);
+            }
+        }
+        for (component, problem) in &snapshot.components {
+            gauge!(metric::RELOAD_FAILING, "component" => *component)
+                .set(u8::from(problem.is_some()));
+        }
+        for (state, name) in Bypass::ALL {
+            gauge!(metric::BYPASS, "state" => name).set(u8::from(state == status.bypass));
+        }
+        let (strangers, known) = process.seats.counts();
+        gauge!(metric::CONNECTIONS, "state" => "anonymous").set(strangers as f64);
+        gauge!(metric::CONNECTIONS, "state" => "authenticated").set(known as f64);
+        gauge!(metric::BUFFERED, "budget" => "admission")
+            .set(snapshot.admission_budget.reserved() as f64);
+        gauge!(metric::BUFFERED, "budget" => "conversion")
+            .set(snapshot.conversion_budget.reserved() as f64);
+    });
+    process.metrics.render() + &gauges
+}

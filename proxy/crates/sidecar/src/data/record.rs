@@ -1,0 +1,157 @@
+//! Exactly one outcome for each request, also when the caller hangs up halfway.
+
+use std::net::IpAddr;
+
+use http::{StatusCode, request::Parts};
+use tokio::time::Instant;
+use webhook_auth_proxy_config::Route;
+
+use crate::{
+    control::reload::Snapshot,
+    telemetry::log::Throttle,
+    traffic::{Outcome, RouteTraffic},
+};
+use webhook_auth_proxy_auth::{Call, Proof, Reason, Refusal, Trail, clip};
+
+/// For each reason, one for callers with a verified name and one for all others.
+static THROTTLES: [[Throttle; 2]; Reason::ALL.len()] =
+    [const { [const { Throttle::new() }; 2] }; Reason::ALL.len()];
+
+/// Written when it is dropped.
+pub struct Record<'a> {
+    pub started: Instant,
+    pub trail: Trail,
+    pub route: Option<&'a Route>,
+    snapshot: &'a Snapshot,
+    traffic: &'a RouteTraffic,
+    head: &'a Parts,
+    peer: IpAddr,
+    outcome: Outcome,
+    refusal: Option<Refusal>,
+    status: Option<StatusCode>,
+}
+
+impl<'a> Record<'a> {
+    pub fn begin(snapshot: &'a Snapshot, head: &'a Parts, peer: IpAddr) -> Self {
+        Self {
+            started: Instant::now(),
+            trail: Trail::default(),
+            route: None,
+            snapshot,
+            traffic: &snapshot.traffic.unrouted,
+            head,
+            peer,
+            outcome: Outcome::Abandoned,
+            refusal: None,
+            status: None,
+        }
+    }
+
+    pub fn routed(&mut self, call: &Call<'a>) {
+        self.route = Some(call.route());
+        self.traffic = &self.snapshot.traffic.routes[call.route_index()];
+    }
+
+    pub fn forwarding(&mut self, proof: &Proof) {
+        self.outcome = match proof {
+            Proof::Admitted(_) => Outcome::Verified,
+            Proof::Exempt(_) => Outcome::Exempt,
+            Proof::Unverified(_) => return,
+        };
+        self.traffic.saw_accepted();
+    }
+
+    pub fn would_refuse(&mut self, refusal: Refusal) {
+        // Where `observe` streams for lack of memory, `enforce` would have waited.
+        if refusal.reason == Reason::Overloaded {
+            return (self.outcome, self.refusal) = (Outcome::Unchecked, Some(refusal));
+        }
+        self.traffic.count_would_refuse(refusal.reason);
+        self.refused(refusal);
+        self.outcome = Outcome::Observed;
+    }
+
+    pub fn refused(&mut self, refusal: Refusal) {
+        self.traffic.saw_refused(
+            refusal.reason,
+            self.peer,
+            self.trail.subject(),
+            self.head.uri.path(),
+        );
+        (self.outcome, self.refusal) = (Outcome::Refused, Some(refusal));
+    }
+
+    pub fn failed(&mut self, failure: Refusal) {
+        (self.outcome, self.refusal) = (Outcome::Failed, Some(failure));
+    }
+
+    pub fn answered(&mut self, status: StatusCode) {
+        self.status = Some(status);
+    }
+
+    fn log(&self, outcome: Outcome) {
+        macro_rules! line {
+            ($level:ident, $message:expr, $($field:tt)*) => {
+                tracing::$level!(
+                    outcome = outcome.as_str(),
+                    $($field)*
+                    route = &*self.traffic.name,
+                    path = clip(self.head.uri.path()),
+                    peer = %self.peer,
+                    subject = self.trail.subject().map(clip),
+                    token_id = self.trail.claims.as_ref().and_then(|claims| claims.token_id.as_deref()).map(clip),
+                    uid = self.trail.review_uid.as_deref().map(clip),
+                    status = self.status.map(|status| status.as_u16()),
+                    "{}", $message
+                )
+            };
+        }
+        let Some(refusal) = &self.refusal else {
+            // A probe or a conversion may be from anyone, so even at this level they are bounded.
+            static ANONYMOUS: Throttle = Throttle::new();
+            let is_allowed = || {
+                self.trail.subject().is_some() || ANONYMOUS.allow(self.started.into_std()).is_some()
+            };
+            if tracing::enabled!(tracing::Level::DEBUG) && is_allowed() {
+                line!(debug, "call forwarded",);
+            }
+            return;
+        };
+        let throttle =
+            &THROTTLES[refusal.reason as usize][usize::from(self.trail.subject().is_some())];
+        let Some(suppressed) = throttle.allow(self.started.into_std()) else {
+            return;
+        };
+        let message = match self.outcome {
+            Outcome::Observed => "enforce would refuse this call",
+            Outcome::Unchecked => "call forwarded with its body unchecked",
+            Outcome::Failed => "the webhook did not answer",
+            _ => "call refused",
+        };
+        line!(
+            warn,
+            message,
+            reason = refusal.reason.as_str(),
+            expected = clip(&refusal.expected),
+            received = clip(&refusal.received),
+            suppressed,
+        );
+    }
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let was_cut_short = self.status.is_none() && self.outcome != Outcome::Refused;
+        let outcome = if was_cut_short {
+            Outcome::Abandoned
+        } else {
+            self.outcome
+        };
+        self.traffic.count(
+            outcome,
+            self.refusal.as_ref().map(|refusal| refusal.reason),
+            self.started.elapsed(),
+        );
+        self.log(outcome);
+    }
+}

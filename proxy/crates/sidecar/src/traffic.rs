@@ -1,0 +1,159 @@
+//! What each route has seen, for the metrics and for `/status`.
+
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use metrics::{Counter, Histogram, counter, histogram};
+use webhook_auth_proxy_config::{Route, RouteType};
+
+use crate::telemetry::metric;
+use webhook_auth_proxy_auth::{Reason, clip, lock::Lock, status, status::Time};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Verified,
+    Exempt,
+    /// Forwarded, though `enforce` would have refused.
+    Observed,
+    /// Forwarded by `observe` without waiting for memory to check the body in.
+    Unchecked,
+    Refused,
+    /// The webhook could not be reached, or did not answer in time.
+    Failed,
+    /// The caller hung up first.
+    Abandoned,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::Exempt => "exempt",
+            Self::Observed => "observed",
+            Self::Unchecked => "unchecked",
+            Self::Refused => "refused",
+            Self::Failed => "failed",
+            Self::Abandoned => "abandoned",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Traffic {
+    /// In the order of the configuration's routes.
+    pub routes: Vec<Arc<RouteTraffic>>,
+    pub unrouted: Arc<RouteTraffic>,
+}
+
+impl Default for Traffic {
+    fn default() -> Self {
+        Self {
+            routes: Vec::new(),
+            unrouted: RouteTraffic::new("none".into(), None),
+        }
+    }
+}
+
+impl Traffic {
+    /// Routes that stay keep their history.
+    pub fn updated(&self, routes: &[Route]) -> Self {
+        let traffic = |route: &Route| {
+            let (name, kind) = (route.to_string(), Some(route.kind));
+            let kept = self
+                .routes
+                .iter()
+                .find(|old| *old.name == name && old.kind == kind);
+            kept.cloned()
+                .unwrap_or_else(|| RouteTraffic::new(name.into(), kind))
+        };
+        Self {
+            routes: routes.iter().map(traffic).collect(),
+            unrouted: Arc::clone(&self.unrouted),
+        }
+    }
+}
+
+pub struct RouteTraffic {
+    pub name: Arc<str>,
+    kind: Option<RouteType>,
+    duration: Histogram,
+    seen: Lock<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// Stored handles: looking a series up by its labels costs forty times as much.
+    counters: BTreeMap<(Outcome, Option<Reason>), Counter>,
+    accepted: u64,
+    last_accepted: Option<SystemTime>,
+    refused: BTreeMap<Reason, status::Refused>,
+}
+
+impl RouteTraffic {
+    fn new(name: Arc<str>, kind: Option<RouteType>) -> Arc<Self> {
+        let duration = histogram!(metric::DURATION, "route" => Arc::clone(&name));
+        Arc::new(Self {
+            name,
+            kind,
+            duration,
+            seen: Lock::default(),
+        })
+    }
+
+    pub fn count(&self, outcome: Outcome, reason: Option<Reason>, duration: Duration) {
+        let register = || {
+            let (route, reason) = (
+                Arc::clone(&self.name),
+                reason.map_or("none", Reason::as_str),
+            );
+            counter!(metric::REQUESTS, "route" => route, "outcome" => outcome.as_str(), "reason" => reason)
+        };
+        self.seen
+            .lock()
+            .counters
+            .entry((outcome, reason))
+            .or_insert_with(register)
+            .increment(1);
+        self.duration.record(duration);
+    }
+
+    pub fn count_would_refuse(&self, reason: Reason) {
+        counter!(metric::WOULD_REFUSE, "route" => Arc::clone(&self.name), "reason" => reason.as_str())
+            .increment(1);
+    }
+
+    pub fn saw_accepted(&self) {
+        let mut seen = self.seen.lock();
+        seen.accepted += 1;
+        seen.last_accepted = Some(SystemTime::now());
+    }
+
+    pub fn saw_refused(&self, reason: Reason, peer: IpAddr, subject: Option<&str>, path: &str) {
+        let mut seen = self.seen.lock();
+        let latest = status::Refused {
+            reason: reason.as_str().into(),
+            count: seen.refused.get(&reason).map_or(0, |earlier| earlier.count) + 1,
+            last_seen: Time(SystemTime::now()),
+            peer,
+            subject: subject.map(clip),
+            path: clip(path),
+        };
+        seen.refused.insert(reason, latest);
+    }
+
+    pub fn status(&self) -> status::Route {
+        let seen = self.seen.lock();
+        status::Route {
+            route: self.name.to_string(),
+            kind: self.kind.map(|kind| kind.to_string()),
+            accepted: seen.accepted,
+            last_accepted: seen.last_accepted.map(Time),
+            last_would_refuse: seen.refused.values().map(|refused| refused.last_seen).max(),
+            would_refuse: seen.refused.values().cloned().collect(),
+        }
+    }
+}
