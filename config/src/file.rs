@@ -11,7 +11,7 @@ use crate::{
     scalar::{Addresses, Size, Span, keyword},
 };
 
-keyword!(Verify { None = "none" });
+keyword!(pub(crate) Verify { None = "none" });
 
 pub(crate) fn parse(text: &str) -> Result<File, Error> {
     // It passes over empty documents, such as the one after a final `---`.

@@ -11,14 +11,14 @@ use crate::{
     scalar::keyword,
 };
 
-keyword!(Mode { Enforce = "enforce", Observe = "observe" });
-keyword!(Binding { Validating = "validating", Mutating = "mutating" });
-keyword!(RouteType { Admission = "admission", Conversion = "conversion", Probe = "probe" });
-keyword!(OnRefusal { Error = "error", Deny = "deny" });
-keyword!(TlsVersion { V1_2 = "1.2", V1_3 = "1.3" });
-keyword!(Guard { Redirect = "redirect", NetworkPolicy = "network-policy" });
-keyword!(LogFormat { Text = "text", Json = "json" });
-keyword!(LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug", Trace = "trace" });
+keyword!(pub Mode { Enforce = "enforce", Observe = "observe" });
+keyword!(pub Binding { Validating = "validating", Mutating = "mutating" });
+keyword!(pub RouteType { Admission = "admission", Conversion = "conversion", Probe = "probe" });
+keyword!(pub OnRefusal { Error = "error", Deny = "deny" });
+keyword!(pub TlsVersion { V1_2 = "1.2", V1_3 = "1.3" });
+keyword!(pub Guard { Redirect = "redirect", NetworkPolicy = "network-policy" });
+keyword!(pub LogFormat { Text = "text", Json = "json" });
+keyword!(pub LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug", Trace = "trace" });
 
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]

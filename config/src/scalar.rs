@@ -35,13 +35,13 @@ macro_rules! from_text {
 
 /// An enum of fixed words, read in any letter case.
 macro_rules! keyword {
-    ($(#[$meta:meta])* $name:ident { $($variant:ident = $word:literal),+ }) => {
+    ($(#[$meta:meta])* $vis:vis $name:ident { $($variant:ident = $word:literal),+ }) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub enum $name { $($variant),+ }
+        $vis enum $name { $($variant),+ }
 
         impl $name {
-            pub fn as_str(self) -> &'static str {
+            $vis fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $word),+ }
             }
         }

@@ -38,7 +38,7 @@ fn whole_cpus(quota_and_period: &str) -> Option<usize> {
 }
 
 /// The usual soft limit, 1024, is below the connection limits.
-pub fn raise_open_file_limit() {
+pub(crate) fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(
         Resource::Nofile,

@@ -14,7 +14,7 @@ use crate::telemetry::metric;
 use webhook_auth_proxy_auth::{Reason, clip, lock::Lock, status, status::Time};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub(crate) enum Outcome {
     Verified,
     Exempt,
     /// Forwarded, though `enforce` would have refused.
@@ -29,7 +29,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Verified => "verified",
             Self::Exempt => "exempt",
@@ -43,7 +43,7 @@ impl Outcome {
 }
 
 #[derive(Clone)]
-pub struct Traffic {
+pub(crate) struct Traffic {
     /// In the order of the configuration's routes.
     pub routes: Vec<Arc<RouteTraffic>>,
     pub unrouted: Arc<RouteTraffic>,
@@ -60,7 +60,7 @@ impl Default for Traffic {
 
 impl Traffic {
     /// Routes that stay keep their history.
-    pub fn updated(&self, routes: &[Route]) -> Self {
+    pub(crate) fn updated(&self, routes: &[Route]) -> Self {
         let traffic = |route: &Route| {
             let (name, kind) = (route.to_string(), Some(route.kind));
             let kept = self
@@ -77,7 +77,7 @@ impl Traffic {
     }
 }
 
-pub struct RouteTraffic {
+pub(crate) struct RouteTraffic {
     pub name: Arc<str>,
     kind: Option<RouteType>,
     duration: Histogram,
@@ -104,7 +104,7 @@ impl RouteTraffic {
         })
     }
 
-    pub fn count(&self, outcome: Outcome, reason: Option<Reason>, duration: Duration) {
+    pub(crate) fn count(&self, outcome: Outcome, reason: Option<Reason>, duration: Duration) {
         let register = || {
             let (route, reason) = (
                 Arc::clone(&self.name),
@@ -121,18 +121,24 @@ impl RouteTraffic {
         self.duration.record(duration);
     }
 
-    pub fn count_would_refuse(&self, reason: Reason) {
+    pub(crate) fn count_would_refuse(&self, reason: Reason) {
         counter!(metric::WOULD_REFUSE, "route" => Arc::clone(&self.name), "reason" => reason.as_str())
             .increment(1);
     }
 
-    pub fn saw_accepted(&self) {
+    pub(crate) fn saw_accepted(&self) {
         let mut seen = self.seen.lock();
         seen.accepted += 1;
         seen.last_accepted = Some(SystemTime::now());
     }
 
-    pub fn saw_refused(&self, reason: Reason, peer: IpAddr, subject: Option<&str>, path: &str) {
+    pub(crate) fn saw_refused(
+        &self,
+        reason: Reason,
+        peer: IpAddr,
+        subject: Option<&str>,
+        path: &str,
+    ) {
         let mut seen = self.seen.lock();
         let latest = status::Refused {
             reason: reason.as_str().into(),
@@ -145,7 +151,7 @@ impl RouteTraffic {
         seen.refused.insert(reason, latest);
     }
 
-    pub fn status(&self) -> status::Route {
+    pub(crate) fn status(&self) -> status::Route {
         let seen = self.seen.lock();
         status::Route {
             route: self.name.to_string(),

@@ -13,7 +13,7 @@ use webhook_auth_proxy_config::{Upstream, UpstreamAddress};
 use webhook_auth_proxy_auth::lock::Lock;
 
 /// `own` are the proxy's sockets, which share the webhook's port after a takeover.
-pub fn detect(upstream: &Upstream, own: &[SocketAddr]) -> Bypass {
+pub(crate) fn detect(upstream: &Upstream, own: &[SocketAddr]) -> Bypass {
     let UpstreamAddress::Tcp { port, .. } = upstream.address else {
         return Bypass::Closed;
     };

@@ -15,7 +15,7 @@ use super::issuing::Authority;
 use crate::data::client_certificate::ProofOfPossession;
 use webhook_auth_proxy_auth::pki;
 
-pub struct Serving {
+pub(crate) struct Serving {
     pub key: Arc<CertifiedKey>,
     pub not_after: SystemTime,
     /// For a leaf of the proxy's own making: its CA, and when to issue the next.
@@ -23,7 +23,7 @@ pub struct Serving {
 }
 
 impl Serving {
-    pub fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Self, String> {
+    pub(crate) fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Self, String> {
         let leaf = chain.first().ok_or("there is no certificate")?;
         let not_after = pki::not_after(&pki::parse(leaf)?);
         Ok(Self {
@@ -34,14 +34,17 @@ impl Serving {
     }
 
     /// Keeps HTTPS probes working until the real certificate arrives. The kubelet verifies none.
-    pub fn throwaway() -> Result<Self, String> {
+    pub(crate) fn throwaway() -> Result<Self, String> {
         let made =
             rcgen::generate_simple_self_signed(["waiting-for-a-certificate.invalid".to_owned()]);
         let made = made.map_err(|error| format!("cannot make a certificate: {error}"))?;
         Self::new(vec![made.cert.into()], made.signing_key.into())
     }
 
-    pub fn server_config(&self, min_version: TlsVersion) -> Result<Arc<ServerConfig>, String> {
+    pub(crate) fn server_config(
+        &self,
+        min_version: TlsVersion,
+    ) -> Result<Arc<ServerConfig>, String> {
         let versions: &[_] = if min_version == TlsVersion::V1_3 {
             &[&TLS13]
         } else {

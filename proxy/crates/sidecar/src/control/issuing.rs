@@ -20,7 +20,7 @@ const RENEW_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// How long after a change of CA the old one is still served for.
 const OVERLAP: Duration = HOUR;
 
-pub struct Authority {
+pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
     chain: pki::Chain,
     not_after: SystemTime,
@@ -28,7 +28,7 @@ pub struct Authority {
 }
 
 impl Authority {
-    pub fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Arc<Self>, String> {
+    pub(crate) fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Arc<Self>, String> {
         let der = chain.first().ok_or("there is no certificate")?;
         let certificate = pki::parse(der)?;
         let constraints = certificate
@@ -52,7 +52,7 @@ impl Authority {
     ///
     /// A new CA reaches this pod and the API server's `caBundle` at different moments. So after a change from
     /// `previous`, the leaf hangs from an intermediate that both have signed, and either bundle trusts it.
-    pub fn issue(
+    pub(crate) fn issue(
         self: &Arc<Self>,
         names: &[String],
         previous: Option<&Self>,
@@ -127,7 +127,11 @@ fn params(
 
 impl Serving {
     /// The next leaf, if this one is the proxy's own and its time has come.
-    pub fn renewed(&self, names: &[String], now: SystemTime) -> Option<Result<Self, String>> {
+    pub(crate) fn renewed(
+        &self,
+        names: &[String],
+        now: SystemTime,
+    ) -> Option<Result<Self, String>> {
         let (authority, _) = self.renewal.as_ref().filter(|(_, due)| *due <= now)?;
         Some(authority.issue(names, None, now))
     }

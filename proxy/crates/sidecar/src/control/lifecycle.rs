@@ -11,7 +11,7 @@ use tokio::{
 use crate::Process;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
+pub(crate) enum Phase {
     #[default]
     Serving,
     /// Not ready, and every answer says `Connection: close`, which sheds connections without a race.
@@ -23,14 +23,14 @@ pub enum Phase {
 }
 
 #[derive(Default)]
-pub struct Lifecycle(watch::Sender<Phase>);
+pub(crate) struct Lifecycle(watch::Sender<Phase>);
 
 impl Lifecycle {
-    pub fn is_draining(&self) -> bool {
+    pub(crate) fn is_draining(&self) -> bool {
         *self.0.borrow() >= Phase::Draining
     }
 
-    pub async fn reached(&self, phase: Phase) {
+    pub(crate) async fn reached(&self, phase: Phase) {
         let _ = self
             .0
             .subscribe()
@@ -39,7 +39,7 @@ impl Lifecycle {
     }
 }
 
-pub struct Signals {
+pub(crate) struct Signals {
     terminate: Signal,
     interrupt: Signal,
     /// Sent by the `drain` command.
@@ -47,7 +47,7 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
@@ -56,7 +56,7 @@ impl Signals {
     }
 }
 
-pub async fn run(process: &Process, signals: Signals) {
+pub(crate) async fn run(process: &Process, signals: Signals) {
     let Signals {
         mut terminate,
         mut interrupt,

@@ -19,7 +19,7 @@ const WATCH_DURATION: Duration = Duration::from_secs(60);
 /// Where the Role allows `get` but not `watch`, this makes it a poll.
 const RETRY: Duration = Duration::from_secs(2);
 
-pub struct FollowedSecret {
+pub(crate) struct FollowedSecret {
     target: (String, PathBuf),
     latest: Arc<Lock<Option<Contents>>>,
     task: AbortHandle,
@@ -27,7 +27,7 @@ pub struct FollowedSecret {
 
 impl FollowedSecret {
     /// Sends to `wake` after every read.
-    pub fn start(name: &str, service_account_dir: &Path, wake: Sender<()>) -> Self {
+    pub(crate) fn start(name: &str, service_account_dir: &Path, wake: Sender<()>) -> Self {
         let target = (name.to_owned(), service_account_dir.to_owned());
         let latest = Arc::new(Lock::new(None));
         let ((name, directory), slot) = (target.clone(), Arc::clone(&latest));
@@ -52,12 +52,12 @@ impl FollowedSecret {
         }
     }
 
-    pub fn is_for(&self, name: &str, service_account_dir: &Path) -> bool {
+    pub(crate) fn is_for(&self, name: &str, service_account_dir: &Path) -> bool {
         self.target.0 == name && self.target.1 == service_account_dir
     }
 
     /// `tls.crt` and `tls.key`, once the API server has answered.
-    pub fn latest(&self) -> Option<Contents> {
+    pub(crate) fn latest(&self) -> Option<Contents> {
         self.latest.lock().clone()
     }
 }

@@ -18,13 +18,13 @@ use webhook_auth_proxy_auth::{Reason, Trail};
 const UID_SEARCH_SIZE: usize = 4 << 10;
 const UID_SEARCH_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub type Answer = Response<Either<Relayed, Full<Bytes>>>;
+pub(crate) type Answer = Response<Either<Relayed, Full<Bytes>>>;
 
-pub fn relay(response: Response<Relayed>) -> Answer {
+pub(crate) fn relay(response: Response<Relayed>) -> Answer {
     response.map(Either::Left)
 }
 
-pub async fn refusal(
+pub(crate) async fn refusal(
     reason: Reason,
     route: Option<&Route>,
     mut body: RequestBody,
@@ -58,7 +58,7 @@ pub async fn refusal(
     answer
 }
 
-pub fn error(reason: Reason, was_sent_upstream: bool) -> Answer {
+pub(crate) fn error(reason: Reason, was_sent_upstream: bool) -> Answer {
     let mut answer = json_answer(reason.status(), status(reason, reason.status()));
     if reason.status() == StatusCode::UNAUTHORIZED {
         answer
@@ -75,7 +75,7 @@ pub fn error(reason: Reason, was_sent_upstream: bool) -> Answer {
     answer
 }
 
-pub fn close_after(answer: &mut Answer) {
+pub(crate) fn close_after(answer: &mut Answer) {
     answer
         .headers_mut()
         .insert(CONNECTION, HeaderValue::from_static("close"));

@@ -22,7 +22,7 @@ const ANSWER_MARGIN: Duration = Duration::from_millis(100);
 
 /// In the order of the wire: `taken`, then `overflow`, then `rest`.
 #[derive(Default)]
-pub struct RequestBody {
+pub(crate) struct RequestBody {
     taken: Bytes,
     overflow: Bytes,
     rest: Option<Incoming>,
@@ -30,7 +30,7 @@ pub struct RequestBody {
     pub is_cut_short: bool,
 }
 
-pub struct Allowance<'a> {
+pub(crate) struct Allowance<'a> {
     pub max_size: usize,
     pub budget: &'a Budget,
     pub waits_for_budget: bool,
@@ -51,21 +51,21 @@ pub fn too_large(max_size: usize, size: u64) -> Option<Refusal> {
 }
 
 impl RequestBody {
-    pub fn arriving(incoming: Incoming) -> Self {
+    pub(crate) fn arriving(incoming: Incoming) -> Self {
         Self {
             rest: Some(incoming),
             ..Self::default()
         }
     }
 
-    pub fn whole(bytes: Bytes) -> Self {
+    pub(crate) fn whole(bytes: Bytes) -> Self {
         Self {
             taken: bytes,
             ..Self::default()
         }
     }
 
-    pub async fn read(&mut self, allowance: &Allowance<'_>) -> Result<Bytes, Refusal> {
+    pub(crate) async fn read(&mut self, allowance: &Allowance<'_>) -> Result<Bytes, Refusal> {
         if self.has_arrived_whole(allowance.max_size.min(TINY)).await? {
             return Ok(self.overflow.clone());
         }
@@ -164,7 +164,7 @@ impl RequestBody {
     }
 
     /// Looks for something in the body's first `max_size` bytes, and reads no further than it must.
-    pub async fn search_start<T>(
+    pub(crate) async fn search_start<T>(
         &mut self,
         max_size: usize,
         find: impl Fn(&[u8]) -> Option<T>,
@@ -181,7 +181,7 @@ impl RequestBody {
     }
 
     /// Reads the rest and drops it. A caller that is still sending would otherwise see a reset, not the answer.
-    pub fn discard(self) {
+    pub(crate) fn discard(self) {
         if let Some(mut rest) = self.rest.filter(|rest| !rest.is_end_stream()) {
             tokio::spawn(timeout(DISCARD_TIMEOUT, async move {
                 while let Some(Ok(_)) = rest.frame().await {}

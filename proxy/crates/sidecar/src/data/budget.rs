@@ -6,19 +6,19 @@ use memmap2::MmapMut;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Up to here a body needs no reservation: the connection limit bounds these.
-pub const TINY: usize = 16 << 10;
+pub(crate) const TINY: usize = 16 << 10;
 /// Up to here a body has a lane of its own, and never waits behind a large one.
-pub const SMALL: usize = 256 << 10;
+pub(crate) const SMALL: usize = 256 << 10;
 const SMALL_LANE: usize = 8 << 20;
 
-pub struct Budget {
+pub(crate) struct Budget {
     small: Arc<Semaphore>,
     large: Arc<Semaphore>,
     size: usize,
 }
 
 impl Budget {
-    pub fn new(size: usize) -> Self {
+    pub(crate) fn new(size: usize) -> Self {
         Self {
             small: Arc::new(Semaphore::new(SMALL_LANE)),
             large: Arc::new(Semaphore::new(size)),
@@ -26,16 +26,16 @@ impl Budget {
         }
     }
 
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.size
     }
 
-    pub fn reserved(&self) -> usize {
+    pub(crate) fn reserved(&self) -> usize {
         SMALL_LANE - self.small.available_permits() + self.size - self.large.available_permits()
     }
 
     /// Waits its turn, first come first served. `capacity` is at most the budget's size.
-    pub async fn reserve(&self, capacity: usize) -> io::Result<Buffer> {
+    pub(crate) async fn reserve(&self, capacity: usize) -> io::Result<Buffer> {
         let Some(lane) = self.lane(capacity) else {
             return Buffer::new(capacity, None);
         };
@@ -46,7 +46,7 @@ impl Budget {
         Buffer::new(capacity, Some(permit))
     }
 
-    pub fn try_reserve(&self, capacity: usize) -> io::Result<Buffer> {
+    pub(crate) fn try_reserve(&self, capacity: usize) -> io::Result<Buffer> {
         let permit = self
             .lane(capacity)
             .map(|lane| lane.try_acquire_many_owned(capacity as u32));
@@ -66,7 +66,7 @@ impl Budget {
 
 /// Bytes that hold their share of the budget until they are dropped.
 #[derive(Default)]
-pub struct Buffer {
+pub(crate) struct Buffer {
     storage: Storage,
     capacity: usize,
     permit: Option<OwnedSemaphorePermit>,
@@ -105,7 +105,7 @@ impl Buffer {
     }
 
     /// Returns false, and adds nothing, if the bytes do not fit.
-    pub fn push(&mut self, bytes: &[u8]) -> bool {
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> bool {
         if self.as_ref().len() + bytes.len() > self.capacity {
             return false;
         }
@@ -120,7 +120,7 @@ impl Buffer {
     }
 
     /// Before waiting for a larger buffer, so that the wait holds up nobody in the small lane.
-    pub fn give_up_reservation(&mut self) {
+    pub(crate) fn give_up_reservation(&mut self) {
         self.permit = None;
     }
 }

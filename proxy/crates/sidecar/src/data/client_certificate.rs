@@ -29,10 +29,10 @@ use webhook_auth_proxy_auth::{Certificate, lock::Lock, pki};
 /// How long a connection reuses a verdict, and so how long a certificate can outlive its expiry.
 const VERDICT_LIFETIME: Duration = Duration::from_secs(1);
 
-pub struct ClientTrust(Arc<dyn ClientCertVerifier>);
+pub(crate) struct ClientTrust(Arc<dyn ClientCertVerifier>);
 
 impl ClientTrust {
-    pub fn new(ca_pem: &[u8]) -> Result<Self, String> {
+    pub(crate) fn new(ca_pem: &[u8]) -> Result<Self, String> {
         let builder =
             WebPkiClientVerifier::builder_with_provider(pki::roots(ca_pem)?, pki::provider());
         builder.build().map(Self).map_err(|error| error.to_string())
@@ -72,17 +72,17 @@ pub fn judge_certificate_file(pem: &[u8], config: &Config) -> Result<Certificate
 }
 
 #[derive(Default)]
-pub struct PeerCertificate {
+pub(crate) struct PeerCertificate {
     chain: OnceLock<pki::Chain>,
     last: Lock<Option<(Arc<ClientTrust>, Instant, Certificate)>>,
 }
 
 impl PeerCertificate {
-    pub fn present(&self, chain: Option<&[CertificateDer<'static>]>) {
+    pub(crate) fn present(&self, chain: Option<&[CertificateDer<'static>]>) {
         let _ = self.chain.set(chain.unwrap_or_default().to_vec());
     }
 
-    pub fn verdict(&self, trust: Option<&Arc<ClientTrust>>) -> Certificate {
+    pub(crate) fn verdict(&self, trust: Option<&Arc<ClientTrust>>) -> Certificate {
         let Some((leaf, rest)) = self.chain.get().and_then(|chain| chain.split_first()) else {
             return Certificate::Absent;
         };
@@ -106,10 +106,10 @@ impl PeerCertificate {
 
 /// Asks every caller for a certificate, so that open connections have one when `clientCertificates` is turned on.
 #[derive(Debug)]
-pub struct ProofOfPossession(WebPkiSupportedAlgorithms);
+pub(crate) struct ProofOfPossession(WebPkiSupportedAlgorithms);
 
 impl ProofOfPossession {
-    pub fn new() -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self(pki::provider().signature_verification_algorithms))
     }
 }

@@ -38,12 +38,12 @@ const LINGER: Duration = Duration::from_secs(2);
 const READ_BUFFER: usize = 17 << 10;
 
 /// What the pipeline knows about the other end.
-pub struct Peer {
+pub(crate) struct Peer {
     pub seat: Seat,
     pub certificate: PeerCertificate,
 }
 
-pub async fn accept(listener: TcpListener, process: Arc<Process>) {
+pub(crate) async fn accept(listener: TcpListener, process: Arc<Process>) {
     let mut closing = pin!(process.lifecycle.reached(Phase::Closing));
     loop {
         let (stream, peer) = tokio::select! {

@@ -9,7 +9,7 @@ const DEFAULT: Duration = Duration::from_secs(30);
 const LONGEST: Duration = Duration::from_secs(60);
 
 /// How long the caller says it will wait, from `?timeout=10s`.
-pub fn callers_timeout(uri: &Uri) -> Duration {
+pub(crate) fn callers_timeout(uri: &Uri) -> Duration {
     let value = uri.query().and_then(|query| {
         query
             .split('&')

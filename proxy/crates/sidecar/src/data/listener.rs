@@ -15,7 +15,7 @@ use super::seats::Seats;
 /// The kernel lowers it to `somaxconn`.
 const BACKLOG: i32 = 4096;
 
-pub fn bind(key: &str, settings: &[Listen]) -> Result<Vec<TcpListener>, String> {
+pub(crate) fn bind(key: &str, settings: &[Listen]) -> Result<Vec<TcpListener>, String> {
     let explain = |address: SocketAddr| {
         move |error: io::Error| {
             let fix = match error.kind() {
@@ -87,7 +87,7 @@ fn pod_addresses() -> Result<Vec<IpAddr>, String> {
     }
 }
 
-pub fn addresses(listeners: &[TcpListener]) -> Vec<SocketAddr> {
+pub(crate) fn addresses(listeners: &[TcpListener]) -> Vec<SocketAddr> {
     listeners
         .iter()
         .filter_map(|listener| listener.local_addr().ok())
@@ -95,7 +95,7 @@ pub fn addresses(listeners: &[TcpListener]) -> Vec<SocketAddr> {
 }
 
 /// The next connection and its peer. Errors pass, so they are outlived.
-pub async fn next(listener: &TcpListener, seats: &Seats) -> (TcpStream, IpAddr) {
+pub(crate) async fn next(listener: &TcpListener, seats: &Seats) -> (TcpStream, IpAddr) {
     loop {
         // In a flood of connections, those already here get their turn between two new ones.
         tokio::task::yield_now().await;

@@ -34,7 +34,7 @@ use webhook_auth_proxy_auth::{Call, Caller, Keys, Proof, Reason, Refusal, Trail}
 /// How long a call waits on a fetch, for a key that its issuer may just have published.
 const KEY_WAIT: Duration = Duration::from_secs(2);
 
-pub async fn handle(process: &Process, peer: &Peer, request: Request<Incoming>) -> Answer {
+pub(crate) async fn handle(process: &Process, peer: &Peer, request: Request<Incoming>) -> Answer {
     let (snapshot, _busy) = (process.snapshot.load_full(), peer.seat.busy());
     let (head, body) = request.into_parts();
     let mut body = RequestBody::arriving(body);

@@ -18,7 +18,7 @@ static THROTTLES: [[Throttle; 2]; Reason::ALL.len()] =
     [const { [const { Throttle::new() }; 2] }; Reason::ALL.len()];
 
 /// Written when it is dropped.
-pub struct Record<'a> {
+pub(crate) struct Record<'a> {
     pub started: Instant,
     pub trail: Trail,
     pub route: Option<&'a Route>,
@@ -32,7 +32,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn begin(snapshot: &'a Snapshot, head: &'a Parts, peer: IpAddr) -> Self {
+    pub(crate) fn begin(snapshot: &'a Snapshot, head: &'a Parts, peer: IpAddr) -> Self {
         Self {
             started: Instant::now(),
             trail: Trail::default(),
@@ -47,12 +47,12 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn routed(&mut self, call: &Call<'a>) {
+    pub(crate) fn routed(&mut self, call: &Call<'a>) {
         self.route = Some(call.route());
         self.traffic = &self.snapshot.traffic.routes[call.route_index()];
     }
 
-    pub fn forwarding(&mut self, proof: &Proof) {
+    pub(crate) fn forwarding(&mut self, proof: &Proof) {
         self.outcome = match proof {
             Proof::Admitted(_) => Outcome::Verified,
             Proof::Exempt(_) => Outcome::Exempt,
@@ -61,7 +61,7 @@ impl<'a> Record<'a> {
         self.traffic.saw_accepted();
     }
 
-    pub fn would_refuse(&mut self, refusal: Refusal) {
+    pub(crate) fn would_refuse(&mut self, refusal: Refusal) {
         // Where `observe` streams for lack of memory, `enforce` would have waited.
         if refusal.reason == Reason::Overloaded {
             return (self.outcome, self.refusal) = (Outcome::Unchecked, Some(refusal));
@@ -71,7 +71,7 @@ impl<'a> Record<'a> {
         self.outcome = Outcome::Observed;
     }
 
-    pub fn refused(&mut self, refusal: Refusal) {
+    pub(crate) fn refused(&mut self, refusal: Refusal) {
         self.traffic.saw_refused(
             refusal.reason,
             self.peer,
@@ -81,11 +81,11 @@ impl<'a> Record<'a> {
         (self.outcome, self.refusal) = (Outcome::Refused, Some(refusal));
     }
 
-    pub fn failed(&mut self, failure: Refusal) {
+    pub(crate) fn failed(&mut self, failure: Refusal) {
         (self.outcome, self.refusal) = (Outcome::Failed, Some(failure));
     }
 
-    pub fn answered(&mut self, status: StatusCode) {
+    pub(crate) fn answered(&mut self, status: StatusCode) {
         self.status = Some(status);
     }
 

@@ -20,7 +20,7 @@ use webhook_auth_proxy_auth::lock::Lock;
 
 /// Each has its own seats, and only a stranger's can be taken away.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Standing {
+pub(crate) enum Standing {
     Stranger,
     /// Let through by `observe`. It may be the API server, or someone who is waiting for `enforce` to lock it out.
     Observed,
@@ -28,7 +28,7 @@ pub enum Standing {
 }
 
 #[derive(Clone, Default)]
-pub struct Seats(Arc<Lock<Table>>);
+pub(crate) struct Seats(Arc<Lock<Table>>);
 
 #[derive(Default)]
 struct Table {
@@ -44,7 +44,7 @@ struct Occupant {
     eviction: Notify,
 }
 
-pub struct Seat {
+pub(crate) struct Seat {
     seats: Seats,
     pub peer: IpAddr,
     id: u64,
@@ -53,7 +53,7 @@ pub struct Seat {
 }
 
 impl Seats {
-    pub fn take(&self, peer: IpAddr, limit: usize) -> Seat {
+    pub(crate) fn take(&self, peer: IpAddr, limit: usize) -> Seat {
         let mut table = self.0.lock();
         while table.counts[Standing::Stranger as usize] >= limit && table.evict() {}
         let (id, occupant) = (table.next_id, Arc::default());
@@ -73,12 +73,12 @@ impl Seats {
         }
     }
 
-    pub fn evict_a_stranger(&self) -> bool {
+    pub(crate) fn evict_a_stranger(&self) -> bool {
         self.0.lock().evict()
     }
 
     /// Connections that have shown no credential, and those that have.
-    pub fn counts(&self) -> (usize, usize) {
+    pub(crate) fn counts(&self) -> (usize, usize) {
         let [strangers, observed, known] = self.0.lock().counts;
         (strangers + observed, known)
     }
@@ -131,12 +131,12 @@ impl Table {
 }
 
 impl Seat {
-    pub fn standing(&self) -> Standing {
+    pub(crate) fn standing(&self) -> Standing {
         *self.standing.lock()
     }
 
     /// Returns false when the seats of that standing are full.
-    pub fn promote(&self, to: Standing, limit: usize) -> bool {
+    pub(crate) fn promote(&self, to: Standing, limit: usize) -> bool {
         let mut standing = self.standing.lock();
         if *standing < to {
             let mut table = self.seats.0.lock();
@@ -149,12 +149,12 @@ impl Seat {
     }
 
     /// A call is in flight until the result is dropped.
-    pub fn busy(&self) -> Busy<'_> {
+    pub(crate) fn busy(&self) -> Busy<'_> {
         self.occupant.is_busy.store(true, Relaxed);
         Busy(&self.occupant)
     }
 
-    pub async fn evicted(&self) {
+    pub(crate) async fn evicted(&self) {
         self.occupant.eviction.notified().await;
     }
 }
@@ -166,7 +166,7 @@ impl Drop for Seat {
     }
 }
 
-pub struct Busy<'a>(&'a Occupant);
+pub(crate) struct Busy<'a>(&'a Occupant);
 
 impl Drop for Busy<'_> {
     fn drop(&mut self) {

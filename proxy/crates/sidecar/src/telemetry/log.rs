@@ -85,7 +85,7 @@ impl Throttle {
     }
 
     /// Leave to write a line, with the number of lines left out since the last one, if any were.
-    pub fn allow(&self, now: Instant) -> Option<Option<u64>> {
+    pub(crate) fn allow(&self, now: Instant) -> Option<Option<u64>> {
         let mut window = self.0.lock();
         if window
             .start

@@ -13,7 +13,7 @@ use webhook_auth_proxy_auth::{
 };
 
 /// Empty when the proxy is ready. The webhook's health is the business of its own probes.
-pub fn not_ready_because(process: &Process) -> Vec<String> {
+pub(super) fn not_ready_because(process: &Process) -> Vec<String> {
     let snapshot = process.snapshot.load();
     let config = &snapshot.config;
     let is_enforcing = config.mode == Mode::Enforce;
@@ -64,7 +64,7 @@ fn keys(snapshot: &Snapshot) -> Vec<status::Keys> {
     sources.collect()
 }
 
-pub fn status(process: &Process) -> Status {
+pub(super) fn status(process: &Process) -> Status {
     let snapshot = process.snapshot.load();
     let not_ready_because = not_ready_because(process);
     // A syntax error goes on to quote lines of the file, which are for the log alone.
@@ -109,7 +109,7 @@ pub fn status(process: &Process) -> Status {
     }
 }
 
-pub fn metrics(process: &Process) -> String {
+pub(super) fn metrics(process: &Process) -> String {
     let (snapshot, status) = (process.snapshot.load(), status(process));
     let gauges = metric::render_gauges(|| {
         gauge!(metric::INFO, "version" => status.version, "mode" => status.mode).set(1);

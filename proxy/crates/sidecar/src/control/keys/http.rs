@@ -8,12 +8,12 @@ use webhook_auth_proxy_config::is_loopback;
 use crate::files::causes;
 use webhook_auth_proxy_auth::pki;
 
-pub const TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 /// Room for the largest Secret; key sets are a few kilobytes.
-pub const MAX_DOCUMENT_SIZE: usize = 2 << 20;
+pub(super) const MAX_DOCUMENT_SIZE: usize = 2 << 20;
 
 /// Trusts `ca` alone, or else the system's roots. Only an `outside` client obeys `HTTPS_PROXY`.
-pub async fn client(ca: Option<Vec<u8>>, outside: bool) -> Result<Client, String> {
+pub(super) async fn client(ca: Option<Vec<u8>>, outside: bool) -> Result<Client, String> {
     let mut builder = Client::builder()
         .user_agent(concat!("webhook-auth-proxy/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
@@ -36,11 +36,11 @@ pub async fn client(ca: Option<Vec<u8>>, outside: bool) -> Result<Client, String
     built.map_err(|error| causes(&error))
 }
 
-pub fn is_local(url: &Url) -> bool {
+pub(super) fn is_local(url: &Url) -> bool {
     url.host_str().is_some_and(is_loopback)
 }
 
-pub async fn send(request: RequestBuilder) -> Result<Response, String> {
+pub(super) async fn send(request: RequestBuilder) -> Result<Response, String> {
     let response = request.send().await.map_err(|error| causes(&error))?;
     match response.status() {
         status if status.is_success() => Ok(response),
@@ -52,7 +52,7 @@ pub async fn send(request: RequestBuilder) -> Result<Response, String> {
     }
 }
 
-pub async fn document(request: RequestBuilder) -> Result<Vec<u8>, String> {
+pub(super) async fn document(request: RequestBuilder) -> Result<Vec<u8>, String> {
     let mut response = send(request.timeout(TIMEOUT)).await?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(|error| causes(&error))? {

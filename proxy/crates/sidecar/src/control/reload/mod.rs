@@ -19,11 +19,9 @@ use webhook_auth_proxy_config::{
     Config, TlsSource, {self as config},
 };
 
+pub(crate) use self::mounted::{Contents, Recipe};
+pub use self::recipes::{ConfigFile, preflight};
 use self::{mounted::Mounted, recipes::PodToken};
-pub use self::{
-    mounted::{Contents, Recipe},
-    recipes::{ConfigFile, preflight},
-};
 use super::{certificate::Serving, keys, keys::Keyring, secret::FollowedSecret};
 use crate::{
     Process,
@@ -35,7 +33,7 @@ use crate::{
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// All that one request is judged by.
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     pub config: Arc<Config>,
     pub tls: Arc<ServerConfig>,
     /// `None` while a throwaway certificate is served.
@@ -51,7 +49,7 @@ pub struct Snapshot {
     pub restart_required: Vec<&'static str>,
 }
 
-pub struct Reloader {
+pub(crate) struct Reloader {
     file: ConfigFile,
     at_start: Arc<Config>,
     in_force: Arc<Config>,
@@ -67,7 +65,7 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    pub fn new(path: &Path, config: Config) -> Result<(Self, Snapshot), String> {
+    pub(crate) fn new(path: &Path, config: Config) -> Result<(Self, Snapshot), String> {
         let config = Arc::new(config);
         let mut reloader = Self {
             file: ConfigFile(path.to_owned()),
@@ -89,7 +87,7 @@ impl Reloader {
     }
 
     /// On a thread of its own, so that a slow disk holds up no call.
-    pub fn spawn(mut self, process: Weak<Process>) -> Result<(), String> {
+    pub(crate) fn spawn(mut self, process: Weak<Process>) -> Result<(), String> {
         let runtime = tokio::runtime::Handle::current();
         let follow = move || {
             let _context = runtime.enter();

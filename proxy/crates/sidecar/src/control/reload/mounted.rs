@@ -5,10 +5,10 @@ use std::{path::Path, sync::Arc};
 
 use crate::{files, telemetry::metric};
 
-pub type Contents = Result<Vec<Vec<u8>>, String>;
+pub(crate) type Contents = Result<Vec<Vec<u8>>, String>;
 
 /// A setting that names files, and how to load them.
-pub trait Recipe: Clone + PartialEq {
+pub(crate) trait Recipe: Clone + PartialEq {
     type Value;
     /// The label in metrics and `/status`.
     const COMPONENT: &str;
@@ -31,7 +31,7 @@ pub trait Recipe: Clone + PartialEq {
     }
 }
 
-pub struct Mounted<R: Recipe> {
+pub(super) struct Mounted<R: Recipe> {
     /// The last good one.
     pub value: Option<Arc<R::Value>>,
     /// Why the files, as they are now, are not in force.
@@ -53,7 +53,7 @@ impl<R: Recipe> Default for Mounted<R> {
 
 impl<R: Recipe> Mounted<R> {
     /// Returns whether anything changed. `None` is a setting that is not in use.
-    pub fn poll(&mut self, recipe: Option<&R>) -> bool {
+    pub(super) fn poll(&mut self, recipe: Option<&R>) -> bool {
         let Some(recipe) = recipe else {
             return std::mem::take(self).tried.is_some();
         };
@@ -72,7 +72,7 @@ impl<R: Recipe> Mounted<R> {
     }
 
     /// For contents that are known to be whole.
-    pub fn accept(&mut self, recipe: &R, contents: Contents) -> bool {
+    pub(super) fn accept(&mut self, recipe: &R, contents: Contents) -> bool {
         if self
             .tried
             .as_ref()
@@ -92,7 +92,7 @@ impl<R: Recipe> Mounted<R> {
     }
 
     /// Whether changing to `recipe` would lose nothing.
-    pub fn can_switch_to(&self, recipe: Option<&R>) -> Result<(), String> {
+    pub(super) fn can_switch_to(&self, recipe: Option<&R>) -> Result<(), String> {
         let Some(new) = recipe else { return Ok(()) };
         let is_no_worse = |old: &R| {
             old == new
@@ -105,14 +105,14 @@ impl<R: Recipe> Mounted<R> {
         }
     }
 
-    pub fn status(&self) -> Option<(&'static str, Option<String>)> {
+    pub(super) fn status(&self) -> Option<(&'static str, Option<String>)> {
         self.tried
             .as_ref()
             .map(|_| (R::COMPONENT, self.problem.clone()))
     }
 }
 
-pub fn report(component: &'static str, problem: Option<&String>) {
+pub(super) fn report(component: &'static str, problem: Option<&String>) {
     let result = if problem.is_some() {
         "failure"
     } else {

@@ -110,10 +110,10 @@ impl Recipe for config::Upstream {
 
 /// Fetches read the pod's token for themselves. It is followed here only to learn whether the cluster is EKS.
 #[derive(Clone, PartialEq)]
-pub struct PodToken(PathBuf);
+pub(super) struct PodToken(PathBuf);
 
 impl PodToken {
-    pub fn of(config: &Config) -> Option<Self> {
+    pub(super) fn of(config: &Config) -> Option<Self> {
         config
             .issuers
             .contains(&Issuer::Cluster)
@@ -161,7 +161,7 @@ pub fn preflight(config: &Config) -> Preflight {
 }
 
 /// Whether the issuers that `new` adds or changes have their files.
-pub fn new_key_files_load(old: &Config, new: &Config) -> Result<(), String> {
+pub(super) fn new_key_files_load(old: &Config, new: &Config) -> Result<(), String> {
     let mut found = Preflight::default();
     new.issuers
         .iter()

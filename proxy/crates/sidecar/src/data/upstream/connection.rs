@@ -18,14 +18,14 @@ use webhook_auth_proxy_auth::lock::Lock;
 /// Looking now and then is cheaper than a timer for each call, and lets `upstream_timeout` come first.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub struct Connection {
+pub(super) struct Connection {
     pub sender: SendRequest<RequestBody>,
     deadline: Arc<Lock<Option<Instant>>>,
     driver: AbortHandle,
 }
 
 impl Connection {
-    pub async fn over(
+    pub(super) async fn over(
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> Result<Self, String> {
         let (sender, http) = http1::handshake(TokioIo::new(stream))
@@ -56,7 +56,7 @@ impl Connection {
     }
 
     /// Otherwise a caller that never reads its answer would block the webhook's handler.
-    pub fn set_deadline(&self, deadline: Option<Instant>) {
+    pub(super) fn set_deadline(&self, deadline: Option<Instant>) {
         *self.deadline.lock() = deadline;
     }
 }

@@ -15,17 +15,17 @@ use hyper::body::Body;
 use tokio::time::{Instant, timeout_at};
 use webhook_auth_proxy_config::Config;
 
-pub use self::pool::{Relayed, Upstream};
+pub(crate) use self::pool::{Relayed, Upstream};
 use super::body::RequestBody;
 use crate::files::causes;
 use webhook_auth_proxy_auth::{Proof, Reason, Refusal};
 
 /// A request that may go to the webhook. Making one takes a [`Proof`].
-pub struct Outbound(Request<RequestBody>);
+pub(crate) struct Outbound(Request<RequestBody>);
 
 impl Outbound {
     /// Built afresh from the allow-list, so neither the token nor a forged identity can come along.
-    pub fn new(head: &Parts, proof: Proof, unchecked: RequestBody, config: &Config) -> Self {
+    pub(crate) fn new(head: &Parts, proof: Proof, unchecked: RequestBody, config: &Config) -> Self {
         const ROOM: usize = 16;
         let mut headers = HeaderMap::with_capacity(ROOM);
         for (name, value) in head
@@ -60,14 +60,14 @@ impl Outbound {
     }
 }
 
-pub struct Failure {
+pub(crate) struct Failure {
     pub refusal: Refusal,
     /// Unless it was, the caller can safely try again.
     pub was_sent: bool,
 }
 
 /// `upstream` is `None` until the files for its TLS have arrived.
-pub async fn send(
+pub(crate) async fn send(
     upstream: Option<&Arc<Upstream>>,
     request: Outbound,
     deadline: Instant,

@@ -22,7 +22,7 @@ use webhook_auth_proxy_auth::lock::Lock;
 /// Node closes an idle connection after 5 s. Closing first means that no call races that close.
 const MAX_IDLE: Duration = Duration::from_secs(3);
 
-pub struct Upstream {
+pub(crate) struct Upstream {
     address: UpstreamAddress,
     tls: Option<(TlsConnector, ServerName<'static>)>,
     /// Newest last, and taken from there, so that spare connections age and go.
@@ -31,7 +31,7 @@ pub struct Upstream {
 
 impl Upstream {
     /// `files` are the contents of [`Self::files`].
-    pub fn new(settings: &config::Upstream, files: &[Vec<u8>]) -> Result<Self, String> {
+    pub(crate) fn new(settings: &config::Upstream, files: &[Vec<u8>]) -> Result<Self, String> {
         let tls = settings
             .tls
             .as_ref()
@@ -44,7 +44,7 @@ impl Upstream {
         })
     }
 
-    pub fn files(settings: &config::Upstream) -> Vec<&std::path::Path> {
+    pub(crate) fn files(settings: &config::Upstream) -> Vec<&std::path::Path> {
         settings.tls.as_ref().map(tls::files).unwrap_or_default()
     }
 
@@ -57,7 +57,7 @@ impl Upstream {
         (since.elapsed() < MAX_IDLE).then_some(connection)
     }
 
-    pub fn close_idle(&self) {
+    pub(crate) fn close_idle(&self) {
         self.idle.lock().retain(|(connection, since)| {
             !connection.sender.is_closed() && since.elapsed() < MAX_IDLE
         });
@@ -102,7 +102,7 @@ impl Upstream {
 }
 
 /// The webhook's answer as it streams through. Its connection goes back to the pool if it was read to the end.
-pub struct Relayed {
+pub(crate) struct Relayed {
     body: Incoming,
     has_ended: bool,
     connection: Option<Connection>,

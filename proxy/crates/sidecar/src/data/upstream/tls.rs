@@ -16,7 +16,7 @@ use crate::files::in_file;
 use webhook_auth_proxy_auth::pki;
 
 /// The CA or the pin, if there is one, and then the client certificate and its key.
-pub fn files(settings: &UpstreamTls) -> Vec<&Path> {
+pub(super) fn files(settings: &UpstreamTls) -> Vec<&Path> {
     let trust = match &settings.trust {
         UpstreamTrust::Ca(path) | UpstreamTrust::Pinned(path) => Some(path),
         UpstreamTrust::Unverified => None,
@@ -28,7 +28,7 @@ pub fn files(settings: &UpstreamTls) -> Vec<&Path> {
     trust.into_iter().chain(pair).map(AsRef::as_ref).collect()
 }
 
-pub fn connector(
+pub(super) fn connector(
     settings: &UpstreamTls,
     files: &[Vec<u8>],
 ) -> Result<(TlsConnector, ServerName<'static>), String> {
