@@ -172,7 +172,8 @@ pub(super) fn run(args: Args) -> Outcome {
         return Err(format!(
             "{} has a kustomization of its own. Give --kustomize a new directory",
             directory.display()
-        ));
+        )
+        .into());
     }
     for (name, text) in component.files {
         let written =

@@ -59,7 +59,10 @@ enum Command {
 }
 
 /// `Ok(false)` is a negative verdict that has been printed already.
-type Outcome = Result<bool, String>;
+type Outcome = Result<bool, Failure>;
+
+/// Any command's error. Here, at the top, all that is left to do with it is to print it.
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
@@ -97,14 +100,14 @@ pub fn main() -> ExitCode {
 }
 
 /// Unlike `print!`, it does not panic when the reader has gone, as `head` does.
-fn print(text: impl Display) -> Result<(), String> {
+fn print(text: impl Display) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
     match stdout
         .write_all(text.to_string().as_bytes())
         .and_then(|()| stdout.flush())
     {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the result: {error}"))
+            Err(format!("cannot write the result: {error}").into())
         }
         _ => Ok(()),
     }
@@ -150,14 +153,14 @@ fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, String> {
         .into_bytes())
 }
 
-fn block_on<T>(
+fn block_on<T, E: Into<Failure>>(
     threads: Option<std::num::NonZeroUsize>,
-    work: impl Future<Output = Result<T, String>>,
-) -> Result<T, String> {
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Failure> {
     let runtime = webhook_auth_proxy_sidecar::runtime(threads)
         .map_err(|error| format!("cannot start: {error}"))?;
     let result = runtime.block_on(work);
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
-    result
+    result.map_err(Into::into)
 }

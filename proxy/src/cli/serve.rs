@@ -25,7 +25,7 @@ pub(super) fn run(args: &Args) -> Outcome {
             .and_then(|threads| NonZeroUsize::new(threads.into())),
         async {
             Server::start(&args.config, config)?.run().await;
-            Ok(true)
+            Outcome::Ok(true)
         },
     )
 }

@@ -22,69 +22,88 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::clone(&PROVIDER)
 }
 
+/// What is wrong with a PEM file. No message quotes from it, since it may hold a key.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is binary. Convert it to PEM")]
+    Binary,
+    #[error("it is empty")]
+    Empty,
+    #[error("a PEM block is cut short or damaged. Write the file again")]
+    DamagedBlock,
+    #[error("it has no PEM block of type CERTIFICATE. Check that it is the right file")]
+    NoCertificate,
+    #[error("a certificate is not valid X.509. Write it again")]
+    InvalidCertificate,
+    #[error("a certificate cannot serve as a CA: {0}")]
+    UnusableCa(rustls::Error),
+    #[error("the key is encrypted. Decrypt it with `openssl pkey`")]
+    EncryptedKey,
+    #[error("it has no whole PKCS#1, SEC1 or PKCS#8 key. Check that it is the right file")]
+    NoKey,
+    #[error("the key is not the first certificate's. Use a matching pair")]
+    KeyMismatch,
+    #[error(
+        "the pair is unusable ({0}). Use an X.509 v3 certificate with an RSA, ECDSA or Ed25519 key"
+    )]
+    UnusablePair(rustls::Error),
+}
+
+/// For callers whose own errors are text.
+impl From<Error> for String {
+    fn from(error: Error) -> Self {
+        error.to_string()
+    }
+}
+
 /// Without a byte-order mark, or the indentation that a paste from YAML brings.
-fn tidy(pem: &[u8]) -> Result<String, String> {
-    let text = decode_text(pem).or(Err("it is binary. Convert it to PEM"))?;
+fn tidy(pem: &[u8]) -> Result<String, Error> {
+    let text = decode_text(pem).or(Err(Error::Binary))?;
     if text.trim().is_empty() {
-        return Err("it is empty".into());
+        return Err(Error::Empty);
     }
     Ok(text.lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }
 
-pub fn certificates(pem: &[u8]) -> Result<Chain, String> {
+pub fn certificates(pem: &[u8]) -> Result<Chain, Error> {
     let chain: Chain = CertificateDer::pem_slice_iter(tidy(pem)?.as_bytes())
         .collect::<Result<_, _>>()
-        .or(Err(
-            "a PEM block is cut short or damaged. Write the file again",
-        ))?;
+        .or(Err(Error::DamagedBlock))?;
     if chain.is_empty() {
-        return Err(
-            "it has no PEM block of type CERTIFICATE. Check that it is the right file".into(),
-        );
+        return Err(Error::NoCertificate);
     }
-    chain
-        .iter()
-        .try_for_each(|certificate| parse(certificate).map(drop))?;
+    for certificate in &chain {
+        parse(certificate)?;
+    }
     Ok(chain)
 }
 
-/// Its errors quote nothing from the file.
-pub fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, String> {
+pub fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, Error> {
     let text = tidy(pem)?;
     if text.contains("ENCRYPTED") {
-        return Err("the key is encrypted. Decrypt it with `openssl pkey`".into());
+        return Err(Error::EncryptedKey);
     }
-    PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|_| {
-        "it has no whole PKCS#1, SEC1 or PKCS#8 key. Check that it is the right file".into()
-    })
+    PrivateKeyDer::from_pem_slice(text.as_bytes()).or(Err(Error::NoKey))
 }
 
-pub fn certified_key(chain: Chain, key: PrivateKeyDer<'static>) -> Result<CertifiedKey, String> {
+pub fn certified_key(chain: Chain, key: PrivateKeyDer<'static>) -> Result<CertifiedKey, Error> {
     CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
-        rustls::Error::InconsistentKeys(_) => {
-            "the key is not the first certificate's. Use a matching pair".into()
-        }
-        other => format!(
-            "the pair is unusable ({other}). Use an X.509 v3 certificate with an RSA, ECDSA or Ed25519 key"
-        ),
+        rustls::Error::InconsistentKeys(_) => Error::KeyMismatch,
+        other => Error::UnusablePair(other),
     })
 }
 
-pub fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, String> {
+pub fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, Error> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(pem)? {
-        roots
-            .add(certificate)
-            .map_err(|error| format!("a certificate cannot serve as a CA: {error}"))?;
+        roots.add(certificate).map_err(Error::UnusableCa)?;
     }
     Ok(Arc::new(roots))
 }
 
-pub fn parse<'a>(der: &'a [u8]) -> Result<X509Certificate<'a>, String> {
-    let parsed = X509Certificate::from_der(der);
-    parsed
-        .map(|(_, certificate)| certificate)
-        .map_err(|_| "a certificate is not valid X.509. Write it again".into())
+pub fn parse(der: &[u8]) -> Result<X509Certificate<'_>, Error> {
+    let (_, certificate) = X509Certificate::from_der(der).or(Err(Error::InvalidCertificate))?;
+    Ok(certificate)
 }
 
 pub fn not_after(certificate: &X509Certificate<'_>) -> SystemTime {

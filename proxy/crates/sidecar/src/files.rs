@@ -17,7 +17,7 @@ pub fn read_word(path: &Path) -> Result<String, String> {
 }
 
 /// For `map_err`: says which file a problem is in.
-pub fn in_file(path: &Path) -> impl Fn(String) -> String {
+pub fn in_file<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> String {
     move |problem| format!("{}: {problem}", path.display())
 }
 

@@ -148,7 +148,8 @@ impl ClientCertVerifier for ProofOfPossession {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let certificate = pki::parse(certificate).map_err(Error::General)?;
+        let certificate =
+            pki::parse(certificate).map_err(|error| Error::General(error.to_string()))?;
         verify_tls13_signature_with_raw_key(
             message,
             &certificate.public_key().raw.into(),
