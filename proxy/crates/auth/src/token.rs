@@ -118,12 +118,11 @@ impl<'a> Token<'a> {
             (any_of(all_keys().map(|(_, key)| name(&key.id))), name(kid))
         })?;
 
-        let signer = named().find(|(_, key)| {
-            key.algorithm() == self.header.alg && key.verifies(self.signed_part, self.signature)
-        });
+        let signer = named()
+            .find(|(_, key)| key.verifies(&self.header.alg, self.signed_part, self.signature));
         trail.find(signer.map(|(set, _)| set), Reason::BadSignature, || {
             let verdict = if signer.is_some() { "valid" } else { "invalid" };
-            let algorithms = any_of(named().map(|(_, key)| key.algorithm()));
+            let algorithms = any_of(named().flat_map(|(_, key)| key.algorithms()));
             (
                 format!("valid {algorithms}"),
                 format!("{verdict} {}", self.header.alg),

@@ -1,8 +1,10 @@
 //! Issuers' public keys.
 
 mod jwks;
+mod key;
 mod set;
 
-pub use jwks::{Jwks, Key};
+pub use jwks::Jwks;
+pub use key::Key;
 pub(crate) use set::Fingerprint;
 pub use set::{KeySet, Keys};
