@@ -13,7 +13,7 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod internals {
     pub use webhook_auth_proxy_auth::{
-        Bearer, Call, Certificate, Depth, Jwks, KeySet, Keys, Reason, Review, Trail,
+        Bearer, Call, Certificate, Depth, Jwks, KeySet, Keys, Reason, Review, Scanner, Trail,
         pki::{certificates, private_key, provider},
     };
     pub use webhook_auth_proxy_kube::{doctor::FINDINGS, manifest::Stream};

@@ -350,14 +350,15 @@ fn bodies(stage: &Stage) -> Vec<Row> {
     let body = |bytes: &[u8]| stage.call().body(bytes);
     let edited = |from, to: &str| body(valid.replacen(from, to, 1).as_bytes());
     let (before, after) = valid.split_once("deployer").unwrap();
-    let deep = format!(
-        r#""deep":{}{},"name""#,
-        "[".repeat(20_000),
-        "]".repeat(20_000)
-    );
+    // The review and its request are two levels already.
+    let nested = |levels: usize| {
+        let (open, close) = ("[".repeat(levels - 2), "]".repeat(levels - 2));
+        edited(r#""name""#, &format!(r#""deep":{open}{close},"name""#))
+    };
     vec![
         ("v1beta1", edited("k8s.io/v1", "k8s.io/v1beta1"), "ok"),
-        ("deep nesting", edited(r#""name""#, &deep), "ok"),
+        ("as deep as Go reads", nested(10_000), "ok"),
+        ("deeper than Go reads", nested(10_001), "malformed_review"),
         (
             "odd keys inside an object, under *",
             edited(r#""metadata""#, r#""Kind":1,"kind":2,"metadata""#),
@@ -389,7 +390,7 @@ fn bodies(stage: &Stage) -> Vec<Row> {
         (
             "bad UTF-8 in a skipped string",
             body(&[before.as_bytes(), &[0xFF], after.as_bytes()].concat()),
-            "malformed_review",
+            "ok",
         ),
         (
             "another version",

@@ -29,7 +29,7 @@ pub use claims::Claims;
 pub use keys::{Jwks, Key, KeySet, Keys};
 pub use proof::Proof;
 pub use reason::Reason;
-pub use review::{Depth, Review, peek};
+pub use review::{Depth, Review, ReviewKind, ScanError, Scanner, peek};
 pub use route::Call;
 pub use token::{Bearer, unverified_claims};
 pub use trail::{Refusal, Trail, clip};

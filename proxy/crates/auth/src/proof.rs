@@ -5,10 +5,9 @@ use http::{HeaderMap, HeaderValue};
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
 
 use crate::{
-    Call, Caller, Depth, Reason, Refusal, Review, Trail,
+    Call, Caller, Depth, Reason, Refusal, Review, Scanner, Trail,
     caller::Credential,
     identity::{AUDIENCE, Identity, STATUS},
-    review,
     review::scope,
 };
 
@@ -80,7 +79,7 @@ impl Call<'_> {
 impl Conversion {
     pub fn admit(self, body: Bytes, trail: &mut Trail) -> Result<Proof, Refusal> {
         trail.parse(
-            review::skim_conversion(&body),
+            Scanner::conversion().scan(&body),
             Reason::MalformedReview,
             "a ConversionReview",
         )?;

@@ -8,7 +8,7 @@ use super::{Name, Object, Request};
 use crate::{Reason, Refusal, Trail, trail::any_of};
 
 pub(crate) fn check(
-    request: &Request<'_>,
+    request: &Request,
     attested: &[String],
     foreign_kinds: &[SubresourceKind],
     trail: &mut Trail,
@@ -17,7 +17,7 @@ pub(crate) fn check(
     let resource = request.resource.as_ref().unwrap_or(&core);
     let kind = request.kind.as_ref().unwrap_or(&core);
     let subresource = request.sub_resource.as_deref();
-    let is_known_foreign = |kind: &Name<'_>, resource: &Name<'_>, subresource: Option<&str>| {
+    let is_known_foreign = |kind: &Name, resource: &Name, subresource: Option<&str>| {
         foreign_kinds.iter().any(|known| {
             (known.group == kind.group && known.kind == kind.kind)
                 && subresource == Some(&known.subresource)
@@ -27,7 +27,7 @@ pub(crate) fn check(
                     .is_none_or(|only| *only == resource.resource)
         })
     };
-    let mut in_group = |field: &str, name: &Name<'_>, is_excused: bool| {
+    let mut in_group = |field: &str, name: &Name, is_excused: bool| {
         let holds = is_excused || attested.iter().any(|group| *group == name.group);
         trail.require(holds, Reason::GroupNotAttested, || {
             let group = if name.group.is_empty() {
@@ -70,7 +70,7 @@ pub(crate) fn check(
     Ok(())
 }
 
-fn is_of_kind(object: &Object<'_>, kind: &Name<'_>) -> bool {
+fn is_of_kind(object: &Object, kind: &Name) -> bool {
     let (group, version) = object
         .api_version
         .split_once('/')

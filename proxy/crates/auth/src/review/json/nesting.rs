@@ -1,0 +1,61 @@
+//! The open objects and arrays, at a bit each.
+
+use super::ScanError;
+
+/// Go's limit.
+pub(in super::super) const MAX_DEPTH: usize = 10_000;
+const WORD: usize = u64::BITS as usize;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Container {
+    Array,
+    Object,
+}
+
+#[derive(Default)]
+pub(super) struct Nesting {
+    depth: usize,
+    /// The lowest bit is the innermost container, and is set for an object.
+    inner: u64,
+    /// Full words, outermost first. Only a document of over 64 levels allocates.
+    outer: Vec<u64>,
+}
+
+impl Nesting {
+    pub(super) fn depth(&self) -> usize {
+        self.depth
+    }
+
+    #[inline(always)]
+    pub(super) fn innermost(&self) -> Option<Container> {
+        if self.inner & 1 == 1 {
+            Some(Container::Object)
+        } else {
+            (self.depth > 0).then_some(Container::Array)
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, container: Container) -> Result<(), ScanError> {
+        if self.depth >= WORD {
+            if self.depth == MAX_DEPTH {
+                return Err(ScanError::TooDeep);
+            }
+            if self.depth.is_multiple_of(WORD) {
+                self.outer.push(self.inner);
+            }
+        }
+        self.inner = self.inner << 1 | u64::from(container == Container::Object);
+        self.depth += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn pop(&mut self) {
+        self.depth -= 1;
+        self.inner >>= 1;
+        if self.depth.is_multiple_of(WORD) {
+            self.inner = self.outer.pop().unwrap_or_default();
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Strings, which are most of a review's bytes.
+
+use wide::u8x16;
+
+use super::{Stop, consume, peek};
+
+/// How much of an escape is still to come.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Escape {
+    #[default]
+    Nothing,
+    Letter,
+    HexDigits(u8),
+}
+
+/// Four lookups take half the instructions of four range checks, and Go writes every `<` as `\u003c`.
+static IS_HEX: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut byte = 0;
+    while byte < table.len() {
+        table[byte] = (byte as u8).is_ascii_hexdigit();
+        byte += 1;
+    }
+    table
+};
+
+/// Stops before the closing quote.
+#[inline(always)]
+pub(super) fn skip_to_quote(input: &mut &[u8], escape: &mut Escape) -> Result<(), Stop> {
+    if *escape != Escape::Nothing {
+        skip_escape_bytewise(input, escape)?;
+    }
+    loop {
+        skip_plain(input);
+        match peek(input)? {
+            b'"' => return Ok(()),
+            b'\\' => skip_escapes(input, escape)?,
+            _ => return Err(Stop::Unexpected),
+        }
+    }
+}
+
+/// Stops before a quote, a backslash or a control character.
+#[inline(always)]
+fn skip_plain(input: &mut &[u8]) {
+    while let Some((block, rest)) = input.split_first_chunk() {
+        let block = u8x16::from_array(*block);
+        let quotes = block.simd_eq(u8x16::splat(b'"'));
+        let backslashes = block.simd_eq(u8x16::splat(b'\\'));
+        let controls = block.min(u8x16::splat(0x1F)).simd_eq(block);
+        let stops = (quotes | backslashes | controls).to_bitmask() as u16;
+        if stops != 0 {
+            *input = &input[stops.trailing_zeros() as usize..];
+            return;
+        }
+        *input = rest;
+    }
+    while let [byte, rest @ ..] = input
+        && !matches!(byte, b'"' | b'\\' | ..=0x1F)
+    {
+        *input = rest;
+    }
+}
+
+/// Skips as many as stand side by side.
+#[inline(always)]
+fn skip_escapes(input: &mut &[u8], escape: &mut Escape) -> Result<(), Stop> {
+    while let [b'\\', after_backslash @ ..] = input {
+        match after_backslash {
+            [b'u', a, b, c, d, rest @ ..] if is_hex(*a) & is_hex(*b) & is_hex(*c) & is_hex(*d) => {
+                *input = rest;
+            }
+            [letter, rest @ ..] if is_whole_escape(*letter) => *input = rest,
+            // It is cut short, or wrong.
+            _ => {
+                *escape = consume(input, Escape::Letter);
+                skip_escape_bytewise(input, escape)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn skip_escape_bytewise(input: &mut &[u8], escape: &mut Escape) -> Result<(), Stop> {
+    while *escape != Escape::Nothing {
+        let next = match (*escape, peek(input)?) {
+            (Escape::Letter, b'u') => Escape::HexDigits(4),
+            (Escape::Letter, letter) if is_whole_escape(letter) => Escape::Nothing,
+            (Escape::HexDigits(1), digit) if is_hex(digit) => Escape::Nothing,
+            (Escape::HexDigits(left), digit) if is_hex(digit) => Escape::HexDigits(left - 1),
+            _ => return Err(Stop::Unexpected),
+        };
+        *escape = consume(input, next);
+    }
+    Ok(())
+}
+
+fn is_hex(byte: u8) -> bool {
+    IS_HEX[usize::from(byte)]
+}
+
+fn is_whole_escape(letter: u8) -> bool {
+    matches!(
+        letter,
+        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't'
+    )
+}
