@@ -13,7 +13,8 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod internals {
     pub use webhook_auth_proxy_auth::{
-        Bearer, Call, Certificate, Depth, Jwks, KeySet, Keys, Reason, Review, Scanner, Trail,
+        Bearer, Depth, Jwks, KeySet, Keys, PeerCertificate, Reason, Review, Routed, Scanner, Trail,
+        Trust,
         pki::{certificates, private_key, provider},
     };
     pub use webhook_auth_proxy_kube::{doctor::FINDINGS, manifest::Stream};

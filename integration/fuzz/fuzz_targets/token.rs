@@ -4,7 +4,7 @@
 use std::{
     path::Path,
     sync::{Arc, LazyLock},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use http::{Request, header::AUTHORIZATION};
@@ -44,17 +44,14 @@ fn is_signed(token: &[u8]) -> bool {
         return false;
     };
     let (head, mut trail) = (request.into_parts().0, Trail::recording());
-    let keys = Keys {
-        sets,
-        max_age: Duration::MAX,
+    let trust = Trust {
+        key_sets: sets,
+        client_ca: None,
         now: SystemTime::now(),
     };
-    let _ = Call::new(config, &head, &mut trail).unwrap().authenticate(
-        &keys,
-        || Certificate::Absent,
-        &mut trail,
-    );
-    trail.claims.is_some()
+    let routed = Routed::new(config, &head, &mut trail).unwrap();
+    let _ = routed.authenticate(&PeerCertificate::default(), &trust, &mut trail);
+    trail.caller.is_some()
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

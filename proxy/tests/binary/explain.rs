@@ -1,6 +1,6 @@
 use integration::*;
 
-use crate::{client_certificates, table};
+use crate::{client_certificates, forwarding::identity, table};
 
 fn explain(stage: &Stage, args: &[&str], token: &str) -> Ran {
     let config = stage.files.arg("config.yaml");
@@ -119,6 +119,28 @@ fn it_prints_each_check_in_order_then_the_rule_and_the_fix() {
             "The mode is observe",
         ],
     );
+}
+
+#[test]
+fn it_names_the_caller_and_the_very_headers_that_the_webhook_gets() {
+    let stage = Stage::default();
+    let (proxy, token) = (stage.start(json!({})), stage.token(json!({})));
+    assert_eq!(proxy.verdict(&stage.anonymous().token(&token)), "ok");
+    let ran = explain(&stage, &["--path", "/validate"], &token);
+    let shown = ran
+        .stdout
+        .lines()
+        .filter_map(|line| line.strip_prefix("  x-webhook-auth-")?.split_once(": "));
+    assert_eq!(Value::from_iter(shown), json!(identity(&stage.seen())));
+
+    let expired = explain(
+        &stage,
+        &["--path", "/validate"],
+        &stage.token(json!({"exp": 1})),
+    );
+    for ran in [ran, expired] {
+        assert_contains(&ran.stdout, &[&format!("caller: {SUBJECT}")]);
+    }
 }
 
 #[test]

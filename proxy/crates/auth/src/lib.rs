@@ -1,35 +1,41 @@
 //! Every decision about a call. There is no I/O here, and the clock is passed in.
 //!
-//! Each step returns a proof that the next one needs, and only this module can make one:
+//! `serve`, `explain` and `doctor` drive the same stages. Only this crate can make a stage's value,
+//! and each is the only way to the next:
 //!
 //! ```text
-//! Call ─▶ Bearer ─▶ Caller ─▶ Admitted        Call ─▶ Exempt        Mode::Observe ─▶ Unverified
+//! Request ─▶ Routed ─authenticate─▶ Authenticated ─review─▶ Reviewing ─finish─▶ Forward
 //! ```
 //!
-//! The upstream takes nothing but a [`Proof`], so skipping a check does not compile.
+//! The upstream takes nothing but a [`Forward`], head included, so skipping a check does not compile.
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod caller;
-mod claims;
-mod identity;
+mod credential;
+mod foresee;
+mod forward;
+mod jwt;
 mod keys;
 pub mod lock;
 pub mod pki;
-mod proof;
+mod principal;
 mod reason;
 mod review;
+mod reviewing;
 mod route;
 pub mod status;
-mod token;
+#[cfg(test)]
+mod testing;
 mod trail;
 
-pub use caller::{Caller, Certificate};
-pub use claims::Claims;
-pub use keys::{Jwks, Key, KeySet, Keys};
-pub use proof::Proof;
+pub use credential::{Authenticated, ClientCa, PeerCertificate, Trust};
+pub use foresee::{Foreseen, HookCall, foresee_hook, foresee_probe};
+pub use forward::{Forward, ForwardBody, ForwardHead, Grounds};
+pub use jwt::{Bearer, KeySet, Keys, unverified_claims};
+pub use keys::{Jwks, Key};
+pub use principal::{Caller, Principal};
 pub use reason::Reason;
 pub use review::{Depth, Review, ReviewKind, ScanError, Scanner, peek};
-pub use route::Call;
-pub use token::{Bearer, unverified_claims};
-pub use trail::{Refusal, Trail, clip};
+pub use reviewing::Reviewing;
+pub use route::Routed;
+pub use trail::{Check, Refusal, Trail, clip};

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use crate::{Claims, Reason};
+use crate::{principal::Caller, reason::Reason};
 
 /// A failed check. `expected` and `received` are for the operator, never for the caller.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,32 +22,39 @@ impl Refusal {
     }
 }
 
+/// A check that passed.
+pub struct Check {
+    pub name: &'static str,
+    pub expected: String,
+    pub received: String,
+}
+
 #[derive(Default)]
 pub struct Trail {
-    /// Checks that passed, each as the refusal that it would have been. Only `explain` asks for them.
-    pub passed: Option<Vec<Refusal>>,
+    /// Only `explain` pays for the text of checks that pass.
+    is_recording: bool,
+    passed: Vec<Check>,
     /// The `iss` of a token that no key was found for. Nothing vouches for it.
     pub claimed_issuer: Option<String>,
-    /// Set once the signature has verified.
-    pub claims: Option<Arc<Claims>>,
-    /// Set once a client certificate has verified.
-    pub certificate_name: Option<Arc<str>>,
+    /// Set once a signature or a certificate has verified.
+    pub caller: Option<Arc<Caller>>,
     pub review_uid: Option<String>,
 }
 
 impl Trail {
     pub fn recording() -> Self {
         Self {
-            passed: Some(Vec::new()),
+            is_recording: true,
             ..Self::default()
         }
     }
 
+    pub fn into_passed(self) -> Vec<Check> {
+        self.passed
+    }
+
     pub fn subject(&self) -> Option<&str> {
-        self.claims
-            .as_ref()
-            .map(|claims| claims.subject.as_str())
-            .or(self.certificate_name.as_deref())
+        self.caller.as_ref().map(|caller| caller.subject.as_str())
     }
 
     /// One check. `evidence` gives what was expected and what was received, and runs only if someone will read it.
@@ -67,15 +74,17 @@ impl Trail {
         reason: Reason,
         evidence: impl FnOnce() -> (E, R),
     ) -> Result<T, Refusal> {
-        let describe = || {
-            let (expected, received) = evidence();
-            Refusal::new(reason, expected, received)
-        };
         let Some(found) = found else {
-            return Err(describe());
+            let (expected, received) = evidence();
+            return Err(Refusal::new(reason, expected, received));
         };
-        if let Some(passed) = &mut self.passed {
-            passed.push(describe());
+        if self.is_recording {
+            let (expected, received) = evidence();
+            self.passed.push(Check {
+                name: reason.check(),
+                expected: expected.to_string(),
+                received: received.to_string(),
+            });
         }
         Ok(found)
     }
@@ -91,6 +100,18 @@ impl Trail {
             Ok(value) => self.find(Some(value), reason, || (expected, expected)),
             Err(why) => Err(Refusal::new(reason, expected, why)),
         }
+    }
+
+    /// A check against an allow-list. With no list, every value passes.
+    pub(crate) fn allow(
+        &mut self,
+        list: Option<&[String]>,
+        value: &str,
+        reason: Reason,
+    ) -> Result<(), Refusal> {
+        let Some(list) = list else { return Ok(()) };
+        let is_listed = list.iter().any(|allowed| allowed == value);
+        self.require(is_listed, reason, || (any_of(list), value))
     }
 }
 

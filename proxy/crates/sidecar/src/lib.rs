@@ -26,8 +26,7 @@ use metrics_exporter_prometheus::PrometheusHandle;
 use webhook_auth_proxy_config::Config;
 
 pub use self::{
-    control::reload::{ConfigFile, preflight},
-    data::{body::too_large, client_certificate::judge_certificate_file},
+    control::reload::{ConfigFile, load_client_ca, preflight},
     runtime::runtime,
 };
 use self::{
@@ -35,14 +34,14 @@ use self::{
         lifecycle::{Lifecycle, Signals},
         reload::{Reloader, Snapshot},
     },
-    data::seats::Seats,
+    data::slots::Slots,
     telemetry::metric,
 };
 
 /// What outlives every reload.
 pub struct Process {
     snapshot: ArcSwap<Snapshot>,
-    seats: Seats,
+    slots: Slots,
     lifecycle: Lifecycle,
     metrics: PrometheusHandle,
     addresses: Vec<SocketAddr>,
@@ -71,7 +70,7 @@ impl Server {
         let (reloader, snapshot) = Reloader::new(path, config)?;
         let process = Arc::new(Process {
             snapshot: ArcSwap::from_pointee(snapshot),
-            seats: Seats::default(),
+            slots: Slots::default(),
             lifecycle: Lifecycle::default(),
             metrics,
             addresses,

@@ -12,7 +12,7 @@ use rustls::{
 use webhook_auth_proxy_config::TlsVersion;
 
 use super::issuing::Authority;
-use crate::data::client_certificate::ProofOfPossession;
+use crate::data::handshake::ProofOfPossession;
 use webhook_auth_proxy_auth::pki;
 
 pub(crate) struct Serving {

@@ -96,7 +96,7 @@ pub(crate) async fn run(process: &Process, signals: Signals) {
             // The pause comes first, so that connections in the kernel's queue have been taken up.
             loop {
                 sleep(Duration::from_millis(20)).await;
-                if process.seats.counts() == (0, 0) {
+                if process.slots.counts() == (0, 0) {
                     break;
                 }
             }

@@ -1,6 +1,7 @@
 //! A request's body. Whatever is read is kept, so that `observe` can send on all of it after any refusal.
 
 use std::{
+    collections::VecDeque,
     future::poll_fn,
     pin::{Pin, pin},
     task::{Context, Poll},
@@ -11,43 +12,26 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::{Instant, timeout, timeout_at};
+use webhook_auth_proxy_auth::{ForwardBody, Reason, Refusal, Reviewing};
 
-use super::budget::{Budget, Buffer, SMALL, TINY};
-use webhook_auth_proxy_auth::{Reason, Refusal};
+use super::{
+    allowance::Allowance,
+    block::Block,
+    budget::{Reservation, SMALL, TINY},
+};
 
 /// Long enough for the largest review on a slow link.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
-/// The wait for memory ends this much before the caller's timeout, so that it still hears why.
-const ANSWER_MARGIN: Duration = Duration::from_millis(100);
 
-/// In the order of the wire: `taken`, then `overflow`, then `rest`.
+/// In the order of the wire: `held`, then `overflow`, then `rest`.
 #[derive(Default)]
 pub(crate) struct RequestBody {
-    taken: Bytes,
+    held: VecDeque<Bytes>,
     overflow: Bytes,
     rest: Option<Incoming>,
+    reservation: Reservation,
     /// The caller hung up or garbled its framing, so there is no request to judge or to forward.
     pub is_cut_short: bool,
-}
-
-pub(crate) struct Allowance<'a> {
-    pub max_size: usize,
-    pub budget: &'a Budget,
-    pub waits_for_budget: bool,
-    pub is_anonymous: bool,
-    pub body_timeout: Duration,
-    pub deadline: Instant,
-}
-
-pub fn too_large(max_size: usize, size: u64) -> Option<Refusal> {
-    let refusal = || {
-        Refusal::new(
-            Reason::BodyTooLarge,
-            format!("at most {max_size} bytes"),
-            format!("{size} or more"),
-        )
-    };
-    (size > max_size as u64).then(refusal)
 }
 
 impl RequestBody {
@@ -58,92 +42,102 @@ impl RequestBody {
         }
     }
 
-    pub(crate) fn whole(bytes: Bytes) -> Self {
-        Self {
-            taken: bytes,
-            ..Self::default()
+    /// What the proof lets through. It keeps this body's share of the budget.
+    pub(crate) fn limited_to(self, proof: ForwardBody) -> Self {
+        match proof {
+            ForwardBody::Unchecked => self,
+            ForwardBody::Checked(pieces) => Self {
+                held: pieces.into(),
+                reservation: self.reservation,
+                ..Self::default()
+            },
         }
     }
 
-    pub(crate) async fn read(&mut self, allowance: &Allowance<'_>) -> Result<Bytes, Refusal> {
-        if self.has_arrived_whole(allowance.max_size.min(TINY)).await? {
-            return Ok(self.overflow.clone());
+    pub(crate) async fn read_into(
+        &mut self,
+        review: &mut Reviewing<'_>,
+        allowance: &Allowance<'_>,
+    ) -> Result<(), Refusal> {
+        if self.has_arrived_whole().await? {
+            return review.feed(self.overflow.clone());
         }
-        let mut buffer = Buffer::default();
-        let result = Box::pin(self.fill(&mut buffer, allowance)).await;
-        self.taken = Bytes::from_owner(buffer);
-        result.map(|()| self.taken.clone())
+        Box::pin(self.read_in_blocks(review, allowance)).await
     }
 
     /// Most reviews come in the same TLS record as their headers, and need no buffer, copy or timer.
-    async fn has_arrived_whole(&mut self, max_size: usize) -> Result<bool, Refusal> {
-        let Some(length) = self
-            .size_hint()
-            .exact()
-            .filter(|&length| length <= max_size as u64)
-        else {
-            return Ok(false);
+    async fn has_arrived_whole(&mut self) -> Result<bool, Refusal> {
+        let length = match self.size_hint().exact() {
+            Some(length) if length <= TINY as u64 => length,
+            _ => return Ok(false),
         };
-        if let Poll::Ready(chunk) =
-            poll_fn(|cx| Poll::Ready(pin!(self.next_chunk()).poll(cx))).await
-        {
+        let at_once = poll_fn(|cx| Poll::Ready(pin!(self.next_chunk()).poll(cx))).await;
+        if let Poll::Ready(chunk) = at_once {
             self.overflow = chunk?.unwrap_or_default();
         }
         Ok(self.overflow.len() as u64 == length)
     }
 
-    async fn fill(
+    async fn read_in_blocks(
         &mut self,
-        buffer: &mut Buffer,
+        review: &mut Reviewing<'_>,
         allowance: &Allowance<'_>,
     ) -> Result<(), Refusal> {
-        let declared = self.size_hint().exact();
-        let mut needed = declared.unwrap_or(0);
+        let declared = self.size_hint().exact().map(|length| length as usize);
+        let mut body_deadline = Instant::now() + allowance.body_timeout;
+        let (mut received, mut reserved) = (0, 0);
         loop {
-            too_large(allowance.max_size, needed).map_or(Ok(()), Err)?;
-            // A body that did not declare its length moves up a size at a time.
-            let next_size = [TINY, SMALL]
-                .into_iter()
-                .find(|&size| size as u64 >= needed)
-                .unwrap_or(usize::MAX);
-            let capacity =
-                declared.map_or(next_size.min(allowance.max_size), |length| length as usize);
-            // What an anonymous caller has sent must stay counted while it waits.
-            if !allowance.is_anonymous {
-                buffer.give_up_reservation();
+            if received == reserved {
+                reserved = declared.unwrap_or(next_size(received).min(review.max_size()));
+                // The wait for memory is not the caller's slowness.
+                let waiting_since = Instant::now();
+                self.reserve(reserved, allowance).await?;
+                body_deadline += waiting_since.elapsed();
             }
-            let mut larger = allowance.reserve(capacity).await?;
-            larger.push(buffer.as_ref());
-            larger.push(&std::mem::take(&mut self.overflow));
-            *buffer = larger;
+            let mut block = Block::new(reserved - received)
+                .map_err(|error| Refusal::new(Reason::Overloaded, "memory for the body", error))?;
+            let filled =
+                timeout_at(body_deadline.min(allowance.deadline), self.fill(&mut block)).await;
+            let block = Bytes::from_owner(block);
+            received += block.len();
+            self.held.push_back(block.clone());
+            filled.map_err(|_| {
+                Refusal::new(
+                    Reason::BodyTimeout,
+                    "the whole body in time",
+                    format!("{received} bytes"),
+                )
+            })??;
 
-            let until = allowance
-                .deadline
-                .min(Instant::now() + allowance.body_timeout);
-            timeout_at(until, self.read_while_it_fits(buffer))
-                .await
-                .map_err(|_| {
-                    Refusal::new(
-                        Reason::BodyTimeout,
-                        "the whole body in time",
-                        format!("{} bytes", buffer.as_ref().len()),
-                    )
-                })??;
+            review.check_size((received + self.overflow.len()) as u64)?;
+            review.feed(block)?;
             if self.overflow.is_empty() {
                 return Ok(());
             }
-            needed = (buffer.as_ref().len() + self.overflow.len()) as u64;
         }
     }
 
-    async fn read_while_it_fits(&mut self, buffer: &mut Buffer) -> Result<(), Refusal> {
-        while let Some(chunk) = self.next_chunk().await? {
-            if !buffer.push(&chunk) {
-                self.overflow = chunk;
-                break;
+    async fn reserve(&mut self, bytes: usize, allowance: &Allowance<'_>) -> Result<(), Refusal> {
+        // So that the wait holds up nobody in the small lane. What an anonymous caller has sent must stay counted.
+        if !allowance.is_anonymous {
+            self.reservation = Reservation::default();
+        }
+        self.reservation = allowance.reserve(bytes).await?;
+        Ok(())
+    }
+
+    /// Ends with the body, or with bytes left over in `overflow`.
+    async fn fill(&mut self, block: &mut Block) -> Result<(), Refusal> {
+        loop {
+            block.take_from(&mut self.overflow);
+            if !self.overflow.is_empty() {
+                return Ok(());
+            }
+            match self.next_chunk().await? {
+                Some(chunk) => self.overflow = chunk,
+                None => return Ok(()),
             }
         }
-        Ok(())
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, Refusal> {
@@ -190,24 +184,12 @@ impl RequestBody {
     }
 }
 
-impl Allowance<'_> {
-    async fn reserve(&self, capacity: usize) -> Result<Buffer, Refusal> {
-        let reserved = match self.budget.try_reserve(capacity) {
-            Err(_) if self.waits_for_budget => {
-                timeout_at(self.deadline - ANSWER_MARGIN, self.budget.reserve(capacity))
-                    .await
-                    .ok()
-                    .and_then(Result::ok)
-            }
-            result => result.ok(),
-        };
-        reserved.ok_or_else(|| {
-            Refusal::new(
-                Reason::Overloaded,
-                format!("room for {capacity} bytes"),
-                format!("{} in use", self.budget.reserved()),
-            )
-        })
+/// A body that did not declare its length moves up one of the budget's sizes at a time.
+fn next_size(received: usize) -> usize {
+    match received {
+        ..TINY => TINY,
+        TINY..SMALL => SMALL,
+        _ => usize::MAX,
     }
 }
 
@@ -216,19 +198,16 @@ impl Body for RequestBody {
     type Error = hyper::Error;
 
     fn poll_frame(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
-        let Self {
-            taken,
-            overflow,
-            rest,
-            ..
-        } = self.get_mut();
-        if let Some(held) = [taken, overflow].into_iter().find(|held| !held.is_empty()) {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(held)))));
+        if let Some(piece) = self.held.pop_front() {
+            return Poll::Ready(Some(Ok(Frame::data(piece))));
         }
-        let Some(rest) = rest else {
+        if !self.overflow.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.overflow)))));
+        }
+        let Some(rest) = &mut self.rest else {
             return Poll::Ready(None);
         };
         // Trailers end the body, and are dropped like any header that is not on the list.
@@ -242,11 +221,14 @@ impl Body for RequestBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let rest = self
+        let held = self.held.iter().map(Bytes::len).sum::<usize>() + self.overflow.len();
+        match self
             .rest
             .as_ref()
-            .map_or(Some(0), |rest| rest.size_hint().exact());
-        let held = (self.taken.len() + self.overflow.len()) as u64;
-        rest.map_or_else(SizeHint::default, |rest| SizeHint::with_exact(held + rest))
+            .map_or(Some(0), |rest| rest.size_hint().exact())
+        {
+            Some(rest) => SizeHint::with_exact(held as u64 + rest),
+            None => SizeHint::default(),
+        }
     }
 }

@@ -21,8 +21,9 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_rustls::TlsAcceptor;
+use webhook_auth_proxy_auth::PeerCertificate;
 
-use super::{client_certificate::PeerCertificate, listener, pipeline, seats::Seat};
+use super::{exchange::Peer, listener, pipeline, slots::ConnectionSlot};
 use crate::{
     Process,
     control::lifecycle::Phase,
@@ -37,17 +38,11 @@ const LINGER: Duration = Duration::from_secs(2);
 /// One whole TLS record. rustls alone would read it with five system calls.
 const READ_BUFFER: usize = 17 << 10;
 
-/// What the pipeline knows about the other end.
-pub(crate) struct Peer {
-    pub seat: Seat,
-    pub certificate: PeerCertificate,
-}
-
 pub(crate) async fn accept(listener: TcpListener, process: Arc<Process>) {
     let mut closing = pin!(process.lifecycle.reached(Phase::Closing));
     loop {
         let (stream, peer) = tokio::select! {
-            accepted = listener::next(&listener, &process.seats) => accepted,
+            accepted = listener::next(&listener, &process.slots) => accepted,
             () = &mut closing => break,
         };
         spawn(stream, peer, &process);
@@ -67,24 +62,20 @@ pub(crate) async fn accept(listener: TcpListener, process: Arc<Process>) {
 }
 
 fn spawn(stream: TcpStream, peer: IpAddr, process: &Arc<Process>) {
-    let seat = process
-        .seats
+    let slot = process
+        .slots
         .take(peer, process.snapshot.load().config.limits.max_connections);
     let process = Arc::clone(process);
     tokio::spawn(async move {
-        let peer = Peer {
-            seat,
-            certificate: PeerCertificate::default(),
-        };
         tokio::select! {
             biased;
-            () = converse(stream, &peer, &process) => {}
-            () = peer.seat.evicted() => {}
+            () = converse(stream, &slot, &process) => {}
+            () = slot.evicted() => {}
         }
     });
 }
 
-async fn converse(stream: TcpStream, peer: &Peer, process: &Process) {
+async fn converse(stream: TcpStream, slot: &ConnectionSlot, process: &Process) {
     let (acceptor, limits) = {
         let snapshot = process.snapshot.load();
         (
@@ -99,7 +90,7 @@ async fn converse(stream: TcpStream, peer: &Peer, process: &Process) {
             () = async { process.lifecycle.reached(Phase::Closing).await; sleep(LAST_CALL).await } => {}
         }
         report(
-            peer,
+            slot,
             "slow_start",
             &"no request within limits.handshakeTimeout",
         );
@@ -117,12 +108,15 @@ async fn converse(stream: TcpStream, peer: &Peer, process: &Process) {
             Ok(tls) => Box::new(tls),
             // A TCP probe or a port scan.
             Err(error) if error.kind() != std::io::ErrorKind::InvalidData => return,
-            Err(error) => return report(peer, "handshake", &error),
+            Err(error) => return report(slot, "handshake", &error),
         },
         () = too_slow() => return,
     };
-    peer.certificate
-        .present(tls.get_ref().1.peer_certificates());
+    let chain = tls.get_ref().1.peer_certificates().unwrap_or_default();
+    let peer = &Peer {
+        slot,
+        certificate: PeerCertificate::new(chain.to_vec()),
+    };
 
     let (has_request, first_request) = (AtomicBool::new(false), Notify::new());
     let service = service_fn(|request| {
@@ -158,9 +152,9 @@ async fn converse(stream: TcpStream, peer: &Peer, process: &Process) {
     drop(http);
     match result {
         Err(error) if error.is_parse_too_large() => {
-            report(peer, "header_size", &"headers above limits.maxHeaderSize")
+            report(slot, "header_size", &"headers above limits.maxHeaderSize")
         }
-        Err(error) if error.is_parse() => report(peer, "not_http", &error),
+        Err(error) if error.is_parse() => report(slot, "not_http", &error),
         _ => {}
     }
 
@@ -172,10 +166,10 @@ async fn converse(stream: TcpStream, peer: &Peer, process: &Process) {
     let _ = timeout(LINGER, linger).await;
 }
 
-fn report(peer: &Peer, cause: &'static str, error: &dyn Display) {
+fn report(slot: &ConnectionSlot, cause: &'static str, error: &dyn Display) {
     static THROTTLE: Throttle = Throttle::new();
     metrics::counter!(metric::CONNECTIONS_DROPPED, "cause" => cause).increment(1);
     if let Some(suppressed) = THROTTLE.allow(std::time::Instant::now()) {
-        tracing::warn!(peer = %peer.seat.peer, cause, error = error.to_string(), suppressed, "connection dropped");
+        tracing::warn!(peer = %slot.address, cause, error = error.to_string(), suppressed, "connection dropped");
     }
 }

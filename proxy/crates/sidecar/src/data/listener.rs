@@ -10,7 +10,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 use webhook_auth_proxy_config::Listen;
 
-use super::seats::Seats;
+use super::slots::Slots;
 
 /// The kernel lowers it to `somaxconn`.
 const BACKLOG: i32 = 4096;
@@ -95,7 +95,7 @@ pub(crate) fn addresses(listeners: &[TcpListener]) -> Vec<SocketAddr> {
 }
 
 /// The next connection and its peer. Errors pass, so they are outlived.
-pub(crate) async fn next(listener: &TcpListener, seats: &Seats) -> (TcpStream, IpAddr) {
+pub(crate) async fn next(listener: &TcpListener, slots: &Slots) -> (TcpStream, IpAddr) {
     loop {
         // In a flood of connections, those already here get their turn between two new ones.
         tokio::task::yield_now().await;
@@ -106,7 +106,7 @@ pub(crate) async fn next(listener: &TcpListener, seats: &Seats) -> (TcpStream, I
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             // Most likely the process is out of file descriptors.
-            Err(_) if seats.evict_a_stranger() => {}
+            Err(_) if slots.evict_anonymous() => {}
             Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
         }
     }

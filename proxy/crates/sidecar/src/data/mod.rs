@@ -1,13 +1,17 @@
 //! The request thread: from a caller's connection to the webhook's answer.
 
-pub(crate) mod answer;
-pub(crate) mod body;
+mod allowance;
+mod answer;
+mod authenticate;
+mod block;
+mod body;
 pub(crate) mod budget;
-pub(crate) mod client_certificate;
 pub(crate) mod connection;
-pub(crate) mod deadline;
+mod deadline;
+mod exchange;
+pub(crate) mod handshake;
 pub(crate) mod listener;
-pub(crate) mod pipeline;
-pub(crate) mod record;
-pub(crate) mod seats;
+mod pipeline;
+mod record;
+pub(crate) mod slots;
 pub(crate) mod upstream;

@@ -11,7 +11,7 @@ use crate::{
     telemetry::log::Throttle,
     traffic::{Outcome, RouteTraffic},
 };
-use webhook_auth_proxy_auth::{Call, Proof, Reason, Refusal, Trail, clip};
+use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Routed, Trail, clip};
 
 /// For each reason, one for callers with a verified name and one for all others.
 static THROTTLES: [[Throttle; 2]; Reason::ALL.len()] =
@@ -47,16 +47,16 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub(crate) fn routed(&mut self, call: &Call<'a>) {
+    pub(crate) fn routed(&mut self, call: &Routed<'a>) {
         self.route = Some(call.route());
         self.traffic = &self.snapshot.traffic.routes[call.route_index()];
     }
 
-    pub(crate) fn forwarding(&mut self, proof: &Proof) {
-        self.outcome = match proof {
-            Proof::Admitted(_) => Outcome::Verified,
-            Proof::Exempt(_) => Outcome::Exempt,
-            Proof::Unverified(_) => return,
+    pub(crate) fn forwarding(&mut self, grounds: Grounds) {
+        self.outcome = match grounds {
+            Grounds::Verified => Outcome::Verified,
+            Grounds::Exempt => Outcome::Exempt,
+            Grounds::Unverified => return,
         };
         self.traffic.saw_accepted();
     }
@@ -64,7 +64,9 @@ impl<'a> Record<'a> {
     pub(crate) fn would_refuse(&mut self, refusal: Refusal) {
         // Where `observe` streams for lack of memory, `enforce` would have waited.
         if refusal.reason == Reason::Overloaded {
-            return (self.outcome, self.refusal) = (Outcome::Unchecked, Some(refusal));
+            self.outcome = Outcome::Unchecked;
+            self.refusal = Some(refusal);
+            return;
         }
         self.traffic.count_would_refuse(refusal.reason);
         self.refused(refusal);
@@ -78,11 +80,13 @@ impl<'a> Record<'a> {
             self.trail.subject(),
             self.head.uri.path(),
         );
-        (self.outcome, self.refusal) = (Outcome::Refused, Some(refusal));
+        self.outcome = Outcome::Refused;
+        self.refusal = Some(refusal);
     }
 
     pub(crate) fn failed(&mut self, failure: Refusal) {
-        (self.outcome, self.refusal) = (Outcome::Failed, Some(failure));
+        self.outcome = Outcome::Failed;
+        self.refusal = Some(failure);
     }
 
     pub(crate) fn answered(&mut self, status: StatusCode) {
@@ -99,7 +103,7 @@ impl<'a> Record<'a> {
                     path = clip(self.head.uri.path()),
                     peer = %self.peer,
                     subject = self.trail.subject().map(clip),
-                    token_id = self.trail.claims.as_ref().and_then(|claims| claims.token_id.as_deref()).map(clip),
+                    token_id = self.trail.caller.as_ref().and_then(|caller| caller.token_id.as_deref()).map(clip),
                     uid = self.trail.review_uid.as_deref().map(clip),
                     status = self.status.map(|status| status.as_u16()),
                     "{}", $message

@@ -1,7 +1,6 @@
 //! Whether the routes fit what calls them.
 
-use http::Request;
-use webhook_auth_proxy_config::{Audience, Config, Mode, Route, RouteType, decode_path};
+use webhook_auth_proxy_config::{Config, Mode, Route};
 
 use crate::{
     doctor::{
@@ -11,67 +10,33 @@ use crate::{
     },
     manifest::Hook,
 };
-use webhook_auth_proxy_auth::{Call, Reason, Refusal, Trail};
+use webhook_auth_proxy_auth::{Foreseen, HookCall, Refusal, foresee_hook, foresee_probe};
 
-pub(crate) struct Foreseen {
+pub(crate) struct ForeseenRefusal {
     refusal: Refusal,
     /// Rules about tokens do not stop a caller that presents a client certificate.
     pub is_certain: bool,
 }
 
 /// How `enforce` would refuse the API server's call to this hook.
-pub(crate) fn why_refused(hook: &Hook<'_>, config: &Config) -> Option<Foreseen> {
-    let certain = |refusal| {
-        Some(Foreseen {
-            refusal,
-            is_certain: true,
-        })
+pub(crate) fn why_refused(hook: &Hook<'_>, config: &Config) -> Option<ForeseenRefusal> {
+    let call = HookCall {
+        path: &hook.path,
+        audience: &hook.audience,
+        configuration: hook.binding.map(|kind| (kind, hook.configuration())),
     };
-    let (head, ()) = Request::post(&hook.path).body(()).ok()?.into_parts();
-    let call = match Call::new(config, &head, &mut Trail::default()) {
-        Ok(call) => call,
-        Err(refusal) => return certain(refusal),
+    let (refusal, is_certain) = match foresee_hook(config, call).err()? {
+        Foreseen::AnyCaller(refusal) => (refusal, true),
+        Foreseen::Token(refusal) => (refusal, config.client_certificates.is_none()),
     };
-    let (route, wanted) = (
-        call.route(),
-        hook.binding
-            .map_or(RouteType::Conversion, |_| RouteType::Admission),
-    );
-    if route.kind != wanted {
-        return certain(Refusal::new(
-            Reason::NoRoute,
-            format!("a route of type {wanted}"),
-            format!("{route} of type {}", route.kind),
-        ));
-    }
-    let (binding, configuration) = (
-        hook.binding.filter(|_| !config.issuers.is_empty())?,
-        hook.configuration(),
-    );
-    let refusal = match (route.binding, &route.configurations) {
-        _ if !call.accepts_audience(&Audience::new(&hook.audience)) => Refusal::new(
-            Reason::WrongAudience,
-            call.expected_audiences(),
-            &hook.audience,
-        ),
-        (Some(required), _) if required != binding => {
-            Refusal::new(Reason::WrongBinding, required, binding)
-        }
-        (_, Some(allowed)) if !allowed.contains(&configuration) => Refusal::new(
-            Reason::ConfigurationNotAllowed,
-            allowed.join(" or "),
-            configuration,
-        ),
-        _ => return None,
-    };
-    Some(Foreseen {
+    Some(ForeseenRefusal {
         refusal,
-        is_certain: config.client_certificates.is_none(),
+        is_certain,
     })
 }
 
 pub(super) fn refusal(hook: &Hook<'_>, sidecar: &Sidecar<'_>) -> Option<Finding> {
-    let Foreseen {
+    let ForeseenRefusal {
         refusal: Refusal {
             reason,
             expected,
@@ -113,16 +78,9 @@ pub(crate) fn probes_without_route(sidecar: &Sidecar<'_>) -> Vec<String> {
     let Some(config) = sidecar.config() else {
         return Vec::new();
     };
-    let has_route = |path: &str| {
-        decode_path(path).is_ok_and(|path| {
-            config
-                .route_for(&path, true)
-                .is_some_and(|(_, route)| route.kind == RouteType::Probe)
-        })
-    };
     probed_paths(sidecar)
         .into_iter()
-        .filter(|path| !has_route(path))
+        .filter(|path| foresee_probe(config, path).is_err())
         .collect()
 }
 

@@ -13,25 +13,25 @@ use tokio::{net::TcpListener, time::timeout};
 
 use crate::{
     Process,
-    data::{listener, seats::Seats},
+    data::{listener, slots::Slots},
 };
 
-/// Seats of its own: a flood here cannot touch admission calls, nor push out the kubelet.
+/// Slots of its own: a flood here cannot touch admission calls, nor push out the kubelet.
 const MAX_CONNECTIONS: usize = 64;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEADER_SIZE: usize = 16 << 10;
 
 pub(crate) fn spawn(listeners: Vec<TcpListener>, process: &Arc<Process>) {
-    let seats = Seats::default();
+    let slots = Slots::default();
     for listener in listeners {
-        tokio::spawn(accept(listener, seats.clone(), Arc::clone(process)));
+        tokio::spawn(accept(listener, slots.clone(), Arc::clone(process)));
     }
 }
 
-async fn accept(listener: TcpListener, seats: Seats, process: Arc<Process>) {
+async fn accept(listener: TcpListener, slots: Slots, process: Arc<Process>) {
     loop {
-        let (stream, peer) = listener::next(&listener, &process.seats).await;
-        let (seat, process) = (seats.take(peer, MAX_CONNECTIONS), Arc::clone(&process));
+        let (stream, peer) = listener::next(&listener, &process.slots).await;
+        let (slot, process) = (slots.take(peer, MAX_CONNECTIONS), Arc::clone(&process));
         tokio::spawn(async move {
             let service = service_fn(|request| {
                 std::future::ready(Ok::<_, Infallible>(answer(&process, &request)))
@@ -43,7 +43,7 @@ async fn accept(listener: TcpListener, seats: Seats, process: Arc<Process>) {
                 .serve_connection(TokioIo::new(stream), service);
             tokio::select! {
                 _ = timeout(CONNECTION_TIMEOUT, exchange) => {}
-                () = seat.evicted() => {}
+                () = slot.evicted() => {}
             }
         });
     }

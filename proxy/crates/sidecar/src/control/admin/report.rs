@@ -137,9 +137,9 @@ pub(super) fn metrics(process: &Process) -> String {
         for (state, name) in Bypass::ALL {
             gauge!(metric::BYPASS, "state" => name).set(u8::from(state == status.bypass));
         }
-        let (strangers, known) = process.seats.counts();
-        gauge!(metric::CONNECTIONS, "state" => "anonymous").set(strangers as f64);
-        gauge!(metric::CONNECTIONS, "state" => "authenticated").set(known as f64);
+        let (anonymous, authenticated) = process.slots.counts();
+        gauge!(metric::CONNECTIONS, "state" => "anonymous").set(anonymous as f64);
+        gauge!(metric::CONNECTIONS, "state" => "authenticated").set(authenticated as f64);
         gauge!(metric::BUFFERED, "budget" => "admission")
             .set(snapshot.admission_budget.reserved() as f64);
         gauge!(metric::BUFFERED, "budget" => "conversion")

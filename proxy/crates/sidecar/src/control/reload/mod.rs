@@ -15,17 +15,18 @@ use std::{
 };
 
 use rustls::ServerConfig;
+use webhook_auth_proxy_auth::ClientCa;
 use webhook_auth_proxy_config::{
     Config, TlsSource, {self as config},
 };
 
 pub(crate) use self::mounted::{Contents, Recipe};
-pub use self::recipes::{ConfigFile, preflight};
+pub use self::recipes::{ConfigFile, load_client_ca, preflight};
 use self::{mounted::Mounted, recipes::PodToken};
 use super::{certificate::Serving, keys, keys::Keyring, secret::FollowedSecret};
 use crate::{
     Process,
-    data::{budget::Budget, client_certificate::ClientTrust, upstream::Upstream},
+    data::{budget::Budget, upstream::Upstream},
     telemetry::log,
     traffic::Traffic,
 };
@@ -38,7 +39,7 @@ pub(crate) struct Snapshot {
     pub tls: Arc<ServerConfig>,
     /// `None` while a throwaway certificate is served.
     pub certificate: Option<Arc<Serving>>,
-    pub client_trust: Option<Arc<ClientTrust>>,
+    pub client_trust: Option<Arc<ClientCa>>,
     pub upstream: Option<Arc<Upstream>>,
     pub keyring: Keyring,
     pub admission_budget: Arc<Budget>,

@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::SystemTime,
 };
 
@@ -12,11 +13,11 @@ use webhook_auth_proxy_config::{
 use super::mounted::Recipe;
 use crate::{
     control::{certificate::Serving, issuing::Authority, keys},
-    data::{client_certificate::ClientTrust, upstream::Upstream},
+    data::upstream::Upstream,
     files,
     files::in_file,
 };
-use webhook_auth_proxy_auth::{Jwks, pki};
+use webhook_auth_proxy_auth::{ClientCa, Jwks, pki};
 
 fn only(contents: &[Vec<u8>]) -> &[u8] {
     contents.first().map_or(&[], Vec::as_slice)
@@ -83,16 +84,24 @@ impl Recipe for config::Tls {
 }
 
 impl Recipe for config::ClientCertificates {
-    type Value = ClientTrust;
+    type Value = ClientCa;
     const COMPONENT: &str = "client_ca";
 
     fn files(&self) -> Vec<&Path> {
         vec![&self.ca_file]
     }
 
-    fn load(&self, contents: &[Vec<u8>], _: Option<&ClientTrust>) -> Result<ClientTrust, String> {
-        ClientTrust::new(only(contents)).map_err(in_file(&self.ca_file))
+    fn load(&self, contents: &[Vec<u8>], _: Option<&ClientCa>) -> Result<ClientCa, String> {
+        ClientCa::new(only(contents)).map_err(in_file(&self.ca_file))
     }
+}
+
+/// For `explain`, which reads it once.
+pub fn load_client_ca(config: &Config) -> Result<Option<Arc<ClientCa>>, String> {
+    let settings = config.client_certificates.as_ref();
+    settings
+        .map(|settings| settings.load_now().map(Arc::new))
+        .transpose()
 }
 
 impl Recipe for config::Upstream {

@@ -1,10 +1,8 @@
 //! One connection to the webhook, which no call can hold beyond its caller's timeout.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
-use hyper::client::conn::http1::{
-    SendRequest, {self},
-};
+use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -18,6 +16,16 @@ use webhook_auth_proxy_auth::lock::Lock;
 /// Looking now and then is cheaper than a timer for each call, and lets `upstream_timeout` come first.
 const GRACE: Duration = Duration::from_secs(1);
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unreachable {
+    #[error("its CA, pin or client certificate is not loaded")]
+    NotLoaded,
+    #[error("{address}: {error}")]
+    Connect { address: String, error: io::Error },
+    #[error("{}", causes(.0))]
+    Http(hyper::Error),
+}
+
 pub(super) struct Connection {
     pub sender: SendRequest<RequestBody>,
     deadline: Arc<Lock<Option<Instant>>>,
@@ -27,10 +35,10 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) async fn over(
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Unreachable> {
         let (sender, http) = http1::handshake(TokioIo::new(stream))
             .await
-            .map_err(|error| causes(&error))?;
+            .map_err(Unreachable::Http)?;
         let deadline = Arc::<Lock<Option<Instant>>>::default();
         let watched = Arc::clone(&deadline);
         let overdue = async move {

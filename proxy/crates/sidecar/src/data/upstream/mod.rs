@@ -8,57 +8,15 @@ use std::sync::Arc;
 
 use http::{
     HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, Version,
-    header::{CONNECTION, HOST, TRANSFER_ENCODING, UPGRADE},
-    request::Parts,
+    header::{CONNECTION, TRANSFER_ENCODING, UPGRADE},
 };
 use hyper::body::Body;
 use tokio::time::{Instant, timeout_at};
-use webhook_auth_proxy_config::Config;
+use webhook_auth_proxy_auth::{Forward, Reason, Refusal};
 
+use self::connection::Unreachable;
 pub(crate) use self::pool::{Relayed, Upstream};
 use super::body::RequestBody;
-use crate::files::causes;
-use webhook_auth_proxy_auth::{Proof, Reason, Refusal};
-
-/// A request that may go to the webhook. Making one takes a [`Proof`].
-pub(crate) struct Outbound(Request<RequestBody>);
-
-impl Outbound {
-    /// Built afresh from the allow-list, so neither the token nor a forged identity can come along.
-    pub(crate) fn new(head: &Parts, proof: Proof, unchecked: RequestBody, config: &Config) -> Self {
-        const ROOM: usize = 16;
-        let mut headers = HeaderMap::with_capacity(ROOM);
-        for (name, value) in head
-            .headers
-            .iter()
-            .filter(|(name, _)| config.forward_headers.contains(name))
-        {
-            headers.append(name, value.clone());
-        }
-        headers
-            .entry(HOST)
-            .or_insert(const { HeaderValue::from_static("localhost") });
-        proof.add_identity(&mut headers);
-
-        let body = proof
-            .into_checked_body()
-            .map_or(unchecked, RequestBody::whole);
-        // Left to itself, hyper drops a GET's body of unknown length.
-        if body.size_hint().exact().is_none() {
-            headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-        }
-        let mut request = Request::new(body);
-        *request.method_mut() = head.method.clone();
-        *request.uri_mut() = head
-            .uri
-            .path_and_query()
-            .cloned()
-            .map(Uri::from)
-            .unwrap_or_default();
-        *request.headers_mut() = headers;
-        Self(request)
-    }
-}
 
 pub(crate) struct Failure {
     pub refusal: Refusal,
@@ -66,16 +24,39 @@ pub(crate) struct Failure {
     pub was_sent: bool,
 }
 
+fn request(proof: Forward<'_>, body: RequestBody) -> Request<RequestBody> {
+    const ROOM: usize = 16;
+    let (head, checked) = proof.into_parts();
+    let mut headers = HeaderMap::with_capacity(ROOM);
+    for (name, value) in head.headers() {
+        headers.append(name, value.clone());
+    }
+    let body = body.limited_to(checked);
+    // Left to itself, hyper drops a GET's body of unknown length.
+    if body.size_hint().exact().is_none() {
+        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    let mut request = Request::new(body);
+    *request.method_mut() = head.method().clone();
+    *request.uri_mut() = head
+        .target()
+        .map(|target| Uri::from(target.clone()))
+        .unwrap_or_default();
+    *request.headers_mut() = headers;
+    request
+}
+
 /// `upstream` is `None` until the files for its TLS have arrived.
-pub(crate) async fn send(
+pub(super) async fn send(
     upstream: Option<&Arc<Upstream>>,
-    request: Outbound,
+    proof: Forward<'_>,
+    body: RequestBody,
     deadline: Instant,
 ) -> Result<Response<Relayed>, Failure> {
     let mut was_sent = false;
     let exchange = async {
-        let upstream = upstream.ok_or("its CA, pin or client certificate is not loaded")?;
-        let mut request = request.0;
+        let upstream = upstream.ok_or(Unreachable::NotLoaded)?;
+        let mut request = request(proof, body);
         loop {
             let (mut connection, is_reused) = match upstream.take_idle() {
                 Some(connection) => (connection, true),
@@ -91,12 +72,12 @@ pub(crate) async fn send(
                     was_sent = unsent.is_none();
                     request = unsent
                         .filter(|_| is_reused)
-                        .ok_or_else(|| causes(&error.into_error()))?;
+                        .ok_or_else(|| Unreachable::Http(error.into_error()))?;
                 }
             }
         }
     };
-    let result: Result<Result<_, String>, _> = timeout_at(deadline, exchange).await;
+    let result: Result<Result<_, Unreachable>, _> = timeout_at(deadline, exchange).await;
     let refusal = match result {
         Ok(Ok(response)) => return Ok(for_another_hop(response)),
         Ok(Err(why)) => Refusal::new(

@@ -16,7 +16,10 @@ use webhook_auth_proxy_config::{
     UpstreamAddress, {self as config},
 };
 
-use super::{connection::Connection, tls};
+use super::{
+    connection::{Connection, Unreachable},
+    tls,
+};
 use webhook_auth_proxy_auth::lock::Lock;
 
 /// Node closes an idle connection after 5 s. Closing first means that no call races that close.
@@ -63,18 +66,22 @@ impl Upstream {
         });
     }
 
-    pub(super) async fn connect(&self) -> Result<Connection, String> {
+    pub(super) async fn connect(&self) -> Result<Connection, Unreachable> {
         let (host, port) = match &self.address {
             UpstreamAddress::Tcp { host, port } => (host.as_str(), *port),
             UpstreamAddress::Unix(path) => {
                 let stream = UnixStream::connect(path).await;
-                return Connection::over(
-                    stream.map_err(|error| format!("{}: {error}", path.display()))?,
-                )
+                return Connection::over(stream.map_err(|error| Unreachable::Connect {
+                    address: path.display().to_string(),
+                    error,
+                })?)
                 .await;
             }
         };
-        let describe = |error| format!("{host} port {port}: {error}");
+        let describe = |error| Unreachable::Connect {
+            address: format!("{host} port {port}"),
+            error,
+        };
         let stream = TcpStream::connect((host, port)).await.map_err(describe)?;
         stream.set_nodelay(true).map_err(describe)?;
         match &self.tls {

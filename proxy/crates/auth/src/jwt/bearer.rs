@@ -1,4 +1,4 @@
-//! From the Authorization header to claims that a configured issuer has signed.
+//! A bearer token's form and signature.
 
 use std::sync::Arc;
 
@@ -9,8 +9,13 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
+use super::{
+    claims::{Claims, MissingClaim, Payload},
+    key_set::{Fingerprint, KeySet, Keys},
+};
 use crate::{
-    Claims, KeySet, Keys, Reason, Refusal, Trail, claims::Payload, keys::Fingerprint, trail::any_of,
+    reason::Reason,
+    trail::{Refusal, Trail, any_of},
 };
 
 /// A token as it was presented. It is neither `Debug` nor `Display`, so it cannot be logged.
@@ -68,19 +73,34 @@ struct Token<'a> {
     signature: &'a str,
 }
 
+/// It quotes nothing from the token.
+#[derive(Debug, thiserror::Error)]
+enum Malformed {
+    #[error("bytes that are not text")]
+    NotText,
+    #[error("text that is not three parts joined by dots")]
+    NotThreeParts,
+    #[error("a header that is not a JWT's")]
+    Header,
+    #[error("a critical extension, of which none is known")]
+    CriticalExtension,
+    #[error("claims that are not JSON, repeated, or of the wrong type")]
+    Payload,
+    #[error(transparent)]
+    MissingClaim(#[from] MissingClaim),
+}
+
 impl<'a> Token<'a> {
-    /// Its errors quote nothing from the token.
-    fn parse(token: &'a [u8]) -> Result<Self, String> {
-        let [header, payload, signature] = segments(token)?;
-        let signed_part =
-            str::from_utf8(&token[..header.len() + 1 + payload.len()]).or(Err("not text"))?;
-        let header: Header = decode(header).ok_or("a header that is not a JWT's")?;
+    fn parse(token: &'a [u8]) -> Result<Self, Malformed> {
+        let token = str::from_utf8(token).or(Err(Malformed::NotText))?;
+        let [header, payload, signature] = segments(token).ok_or(Malformed::NotThreeParts)?;
+        let signed_part = &token[..header.len() + 1 + payload.len()];
+        let header: Header = decode(header).ok_or(Malformed::Header)?;
         if header.crit.is_some() {
-            return Err("a critical extension, of which none is known".into());
+            return Err(Malformed::CriticalExtension);
         }
-        let payload: Payload =
-            decode(payload).ok_or("claims that are not JSON, repeated, or of the wrong type")?;
-        let claims = Claims::new(payload).map_err(|claim| format!("no `{claim}` claim"))?;
+        let payload: Payload = decode(payload).ok_or(Malformed::Payload)?;
+        let claims = Claims::new(payload)?;
         Ok(Self {
             header,
             claims,
@@ -133,18 +153,14 @@ impl<'a> Token<'a> {
 
 /// The claims of a token that nothing has verified: the pod's own, or one that `explain` describes.
 pub fn unverified_claims(token: &str) -> Option<serde_json::Value> {
-    let [_, payload, _] = segments(token.as_bytes()).ok()?;
+    let [_, payload, _] = segments(token)?;
     decode(payload)
 }
 
-fn segments(token: &[u8]) -> Result<[&str; 3], &'static str> {
-    let mut parts = str::from_utf8(token)
-        .or(Err("bytes that are not text"))?
-        .split('.');
-    match [parts.next(), parts.next(), parts.next(), parts.next()] {
-        [Some(header), Some(payload), Some(signature), None] => Ok([header, payload, signature]),
-        _ => Err("text that is not three parts joined by dots"),
-    }
+fn segments(token: &str) -> Option<[&str; 3]> {
+    let mut parts = token.split('.');
+    let segments = [parts.next()?, parts.next()?, parts.next()?];
+    parts.next().is_none().then_some(segments)
 }
 
 fn decode<T: DeserializeOwned>(segment: &str) -> Option<T> {

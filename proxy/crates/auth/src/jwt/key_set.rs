@@ -8,7 +8,8 @@ use std::{
 
 use aws_lc_rs::digest::{Digest, SHA256, digest};
 
-use crate::{Claims, Key, lock::Lock};
+use super::claims::Claims;
+use crate::{keys::Key, lock::Lock};
 
 /// Each API server holds one token for each hook, for ten minutes, so this is seldom reached.
 const REMEMBERED_TOKENS: usize = 256;

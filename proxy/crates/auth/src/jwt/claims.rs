@@ -1,9 +1,11 @@
 //! The claims of a webhook token, as Kubernetes 1.37 writes them. The KEP's text has other names.
 
+use std::sync::{Arc, OnceLock};
+
 use serde::Deserialize;
 use webhook_auth_proxy_config::{Audience, Binding};
 
-use crate::identity::{Identity, Value};
+use crate::principal::{Caller, Principal};
 
 #[derive(Deserialize)]
 pub(crate) struct Payload {
@@ -47,75 +49,84 @@ struct Attestations {
 
 /// Parsed once for each token, into the form in which every later request checks them.
 pub struct Claims {
-    pub issuer: String,
-    pub subject: String,
-    pub token_id: Option<String>,
-    pub(crate) audiences: Vec<(Audience, Value)>,
+    pub(crate) issuer: String,
+    pub(crate) caller: Arc<Caller>,
+    pub(crate) subject_uid: Option<String>,
+    pub(crate) audiences: Vec<TokenAudience>,
     pub(crate) not_before: f64,
     pub(crate) expires: f64,
     pub(crate) groups: Vec<String>,
     /// Each with its `KIND/NAME`. A rightful token has exactly one.
     pub(crate) bindings: Vec<(Binding, String)>,
-    pub(crate) identity: Identity,
 }
 
+/// One entry of `aud`.
+pub(crate) struct TokenAudience {
+    pub(crate) parsed: Audience,
+    pub(crate) as_written: String,
+    /// Made by the first call that passes with this audience, for all later ones.
+    pub(crate) principal: OnceLock<Arc<Principal>>,
+}
+
+impl TokenAudience {
+    pub(crate) fn new(as_written: String) -> Self {
+        Self {
+            parsed: Audience::new(&as_written),
+            as_written,
+            principal: OnceLock::new(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no `{0}` claim")]
+pub(super) struct MissingClaim(&'static str);
+
 impl Claims {
-    /// The error is the name of a missing claim.
-    pub(crate) fn new(payload: Payload) -> Result<Self, &'static str> {
+    pub(super) fn new(payload: Payload) -> Result<Self, MissingClaim> {
         let issuer = payload
             .iss
             .filter(|issuer| !issuer.is_empty())
-            .ok_or("iss")?;
+            .ok_or(MissingClaim("iss"))?;
         let subject = payload
             .sub
             .filter(|subject| !subject.is_empty())
-            .ok_or("sub")?;
-        let audiences = match payload.aud.ok_or("aud")? {
+            .ok_or(MissingClaim("sub"))?;
+        let audiences = match payload.aud.ok_or(MissingClaim("aud"))? {
             Audiences::One(audience) => vec![audience],
             Audiences::Many(audiences) => audiences,
         };
         let kubernetes = payload.kubernetes.unwrap_or_default();
-        let groups = kubernetes
-            .attestations
-            .and_then(|attested| attested.groups)
-            .unwrap_or_default();
-        let bindings: Vec<_> = [
+        let groups = kubernetes.attestations.and_then(|attested| attested.groups);
+        let mut bindings = Vec::new();
+        for (kind, bound) in [
             (
                 Binding::Validating,
                 kubernetes.validatingwebhookconfiguration,
             ),
             (Binding::Mutating, kubernetes.mutatingwebhookconfiguration),
-        ]
-        .into_iter()
-        .filter_map(|(kind, bound)| {
-            Some((kind, format!("{kind}/{}", bound?.name.unwrap_or_default())))
-        })
-        .collect();
-        let mut claims = Self {
+        ] {
+            if let Some(bound) = bound {
+                bindings.push((kind, format!("{kind}/{}", bound.name.unwrap_or_default())));
+            }
+        }
+        Ok(Self {
             issuer,
-            subject,
-            token_id: payload.jti,
-            audiences: audiences
-                .iter()
-                .map(|audience| (Audience::new(audience), Value::new(audience)))
-                .collect(),
+            caller: Arc::new(Caller {
+                subject,
+                token_id: payload.jti,
+            }),
+            subject_uid: kubernetes.serviceaccount.and_then(|account| account.uid),
+            audiences: audiences.into_iter().map(TokenAudience::new).collect(),
             not_before: payload.nbf.unwrap_or(0.0).max(payload.iat.unwrap_or(0.0)),
-            expires: payload.exp.ok_or("exp")?,
-            groups,
+            expires: payload.exp.ok_or(MissingClaim("exp"))?,
+            groups: groups.unwrap_or_default(),
             bindings,
-            identity: Identity::default(),
-        };
-        let subject_uid = kubernetes.serviceaccount.and_then(|account| account.uid);
-        claims.identity = Identity::of_token(&claims, subject_uid.as_deref());
-        Ok(claims)
+        })
     }
 
     /// The issuer never attests `""`: only `*` covers the core group.
     pub(crate) fn is_attested(&self) -> bool {
         !self.groups.is_empty() && !self.groups.iter().any(String::is_empty)
-    }
-
-    pub(crate) fn covers_every_group(&self) -> bool {
-        self.groups.iter().any(|group| group == "*")
     }
 }

@@ -1,0 +1,82 @@
+//! The second stage: who is calling. It is decided before the body is read.
+//!
+//! Each kind of credential is one file that gives a [`Principal`]. No later stage knows the kinds.
+
+mod certificate;
+mod peer;
+pub(crate) mod token;
+
+use std::{sync::Arc, time::SystemTime};
+
+use webhook_auth_proxy_config::RouteType;
+
+pub use self::peer::{ClientCa, PeerCertificate};
+use crate::{
+    forward::ForwardHead,
+    jwt::{Bearer, KeySet},
+    principal::Principal,
+    route::Routed,
+    trail::{Refusal, Trail},
+};
+
+/// What credentials are checked against, at one moment.
+pub struct Trust<'a> {
+    pub key_sets: &'a [Arc<KeySet>],
+    /// `None` until `clientCertificates.caFile` has been loaded.
+    pub client_ca: Option<&'a Arc<ClientCa>>,
+    pub now: SystemTime,
+}
+
+/// A call from someone whom its route allows. Its body is still to be checked.
+pub struct Authenticated<'a> {
+    pub(crate) kind: RouteType,
+    pub(crate) head: ForwardHead<'a>,
+}
+
+impl<'a> Routed<'a> {
+    pub fn authenticate(
+        &self,
+        peer: &PeerCertificate,
+        trust: &Trust<'_>,
+        trail: &mut Trail,
+    ) -> Result<Authenticated<'a>, Refusal> {
+        self.check_method(trail)?;
+        let kind = self.route().kind;
+        let principal = match kind {
+            RouteType::Admission => Some(self.identify(peer, trust, trail)?),
+            RouteType::Conversion | RouteType::Probe => None,
+        };
+        if kind != RouteType::Probe {
+            self.check_content_type()?;
+        }
+        Ok(Authenticated {
+            kind,
+            head: ForwardHead::checked(self, principal),
+        })
+    }
+
+    /// The first credential that the call presents decides.
+    fn identify(
+        &self,
+        peer: &PeerCertificate,
+        trust: &Trust<'_>,
+        trail: &mut Trail,
+    ) -> Result<Arc<Principal>, Refusal> {
+        if let Some(bearer) = Bearer::from_headers(&self.head.headers)? {
+            return token::authenticate(self, &bearer, trust, trail);
+        }
+        certificate::authenticate(self, peer, trust, trail)
+    }
+}
+
+impl<'a> Authenticated<'a> {
+    /// `None` on a route that is open to all.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.head.principal()
+    }
+
+    /// What the webhook will get if the body passes too.
+    pub fn head(&self) -> &ForwardHead<'a> {
+        &self.head
+    }
+}

@@ -1,0 +1,73 @@
+//! In the handshake, a caller proves that it holds its certificate's key. Each request then checks the chain.
+
+use std::sync::Arc;
+
+use rustls::{
+    DigitallySignedStruct, DistinguishedName, Error, SignatureScheme,
+    client::danger::HandshakeSignatureValid,
+    crypto::{
+        WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key,
+    },
+    pki_types::{CertificateDer, UnixTime},
+    server::danger::{ClientCertVerified, ClientCertVerifier},
+};
+use webhook_auth_proxy_auth::pki;
+
+/// Asks every caller for a certificate, so that open connections have one when `clientCertificates` is turned on.
+#[derive(Debug)]
+pub(crate) struct ProofOfPossession(WebPkiSupportedAlgorithms);
+
+impl ProofOfPossession {
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self(pki::provider().signature_verification_algorithms))
+    }
+}
+
+impl ClientCertVerifier for ProofOfPossession {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    /// With the bare key, so that a certificate which webpki dislikes, such as a v1, gets a refusal and not an alert.
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let certificate =
+            pki::parse(certificate).map_err(|error| Error::General(error.to_string()))?;
+        verify_tls13_signature_with_raw_key(
+            message,
+            &certificate.public_key().raw.into(),
+            signature,
+            &self.0,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
