@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use webhook_auth_proxy_config::{API_VERSION, Config, Mode};
 
 use super::{
+    capture::TrafficCapture,
     certificate::Certificate,
     edit::merge,
-    entrance::Entrance,
     sidecar::{CONFIG_DIRECTORY, TLS_DIRECTORY},
     target::Target,
 };
@@ -19,7 +19,7 @@ use crate::manifest::{Hook, Object, to_yaml};
 
 pub(super) fn generate(
     target: &Target<'_>,
-    entrance: &Entrance,
+    capture: &TrafficCapture,
     certificate: &Certificate,
     mode: Mode,
 ) -> Result<(String, Config), String> {
@@ -46,17 +46,17 @@ pub(super) fn generate(
         json!({"url": format!("https://127.0.0.1:{}", target.port), "verify": "none"});
     merge(
         &mut upstream,
-        &json!({"guardedBy": entrance.guard().map(|guard| guard.as_str())}),
+        &json!({"guardedBy": capture.guard().map(|guard| guard.as_str())}),
     );
     let mut file = json!({
         "apiVersion": API_VERSION,
         "mode": mode.as_str(),
-        "listen": entrance.listen(),
+        "listen": capture.listen(),
         "tls": tls,
         "upstream": upstream,
         "origins": origins,
-        "routes": routes(target, entrance)?,
-        "admin": {"listen": format!(":{}", entrance.admin_port)},
+        "routes": routes(target, capture)?,
+        "admin": {"listen": format!(":{}", capture.admin_port)},
     });
     for patch in [&target.profile.config, &target.settings.config_patch]
         .into_iter()
@@ -74,7 +74,7 @@ pub(super) fn generate(
     Ok((text, config))
 }
 
-fn routes(target: &Target<'_>, entrance: &Entrance) -> Result<Vec<Value>, String> {
+fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, String> {
     let mut by_path: BTreeMap<&str, Vec<&Hook<'_>>> = BTreeMap::new();
     for hook in &target.hooks {
         by_path.entry(&hook.path).or_default().push(hook);
@@ -95,7 +95,7 @@ fn routes(target: &Target<'_>, entrance: &Entrance) -> Result<Vec<Value>, String
         .pod
         .probes()
         .into_iter()
-        .filter(|probe| probe.port == target.port && entrance.takes_probes());
+        .filter(|probe| probe.port == target.port && capture.takes_probes());
     for path in probed.filter_map(|probe| probe.path) {
         let route = json!({"path": path, "type": "probe"});
         if !routes.contains(&route) {

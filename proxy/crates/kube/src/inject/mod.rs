@@ -3,10 +3,10 @@
 //! `inject` first undoes any earlier injection, so running it again is the same as running it once.
 
 mod bind;
+mod capture;
 mod certificate;
 mod configuration;
 mod edit;
-mod entrance;
 mod kustomize;
 mod options;
 mod profile;
@@ -19,7 +19,7 @@ mod undo;
 use serde_json::Value;
 
 use self::{
-    entrance::Entrance,
+    capture::TrafficCapture,
     target::Target,
     undo::{Record, Restored},
 };
@@ -181,10 +181,10 @@ fn inject_one(
         generated: Vec::new(),
         settings: target.settings.clone(),
     };
-    let entrance = Entrance::choose(target, objects)?;
+    let capture = TrafficCapture::choose(target, objects)?;
     let certificate = certificate::find(target, objects)?;
-    let (file, config) = configuration::generate(target, &entrance, &certificate, options.mode)?;
-    entrance.apply(
+    let (file, config) = configuration::generate(target, &capture, &certificate, options.mode)?;
+    capture.apply(
         target,
         objects,
         &config,

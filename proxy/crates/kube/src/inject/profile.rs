@@ -27,7 +27,7 @@ pub struct Profile {
     api_version: String,
     pub name: String,
     #[serde(rename = "match")]
-    signs: Vec<Sign>,
+    matchers: Vec<Matcher>,
     pub(super) registers_itself: Option<Registration>,
     /// The argument that moves the webhook to loopback. `{port}` stands for its port.
     pub(super) bind_arg: Option<String>,
@@ -42,10 +42,10 @@ pub struct Profile {
     pub(super) risks: Vec<String>,
 }
 
-/// A container shows a sign if it meets all of its fields.
+/// A container matches if it meets every field.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Sign {
+struct Matcher {
     /// The end of the image's name, so that mirrors match too.
     image: Option<String>,
     flags: Vec<String>,
@@ -102,7 +102,7 @@ impl Profile {
                 "a profile starts with `apiVersion: {API_VERSION}` and a `name`"
             ));
         }
-        if profile.signs.is_empty() || profile.signs.contains(&Sign::default()) {
+        if profile.matchers.is_empty() || profile.matchers.contains(&Matcher::default()) {
             return Err(
                 "`match` says which container it is for. Write `match: [{image: NAME}]`".into(),
             );
@@ -128,15 +128,16 @@ impl Profile {
                 .iter()
                 .any(|mount| mount["mountPath"].text().trim_end_matches('/') == path)
         };
-        self.signs.iter().any(|sign| {
-            sign.image
+        self.matchers.iter().any(|matcher| {
+            matcher
+                .image
                 .as_ref()
                 .is_none_or(|image| repository.ends_with(&format!("/{image}")))
-                && sign
+                && matcher
                     .flags
                     .iter()
                     .all(|flag| command_line.all(flag).next().is_some())
-                && sign.mount_path.as_ref().is_none_or(is_mounted)
+                && matcher.mount_path.as_ref().is_none_or(is_mounted)
         })
     }
 

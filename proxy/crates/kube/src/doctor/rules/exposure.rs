@@ -210,13 +210,14 @@ pub(super) fn bypass(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
         || (!seen(Bypass::Closed) && !is_private_by_its_manifest(sidecar));
     let objects = facts.objects();
     let policies = policies_for(&objects, &sidecar.pod, "Ingress");
-    let is_fenced = |port| {
+    let is_closed_by_policy = |port| {
         !policies.is_empty()
             && !policies
                 .iter()
                 .any(|policy| admits_port(policy, &sidecar.pod, port))
     };
-    let is_guarded = sidecar.has_redirect() || sidecar.upstream_port().is_some_and(is_fenced);
+    let is_guarded =
+        sidecar.has_redirect() || sidecar.upstream_port().is_some_and(is_closed_by_policy);
     let may_be_guarded =
         seen(Bypass::Guarded) && !facts.could_list("networkpolicies", sidecar.namespace());
     if !is_exposed || ((is_guarded || may_be_guarded) && !sidecar.pod.is_on_host_network()) {

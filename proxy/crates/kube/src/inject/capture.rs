@@ -19,24 +19,25 @@ const FIRST_PORT: u16 = 9790;
 /// Beside 443, the only port that a private GKE control plane can reach.
 const GKE_PORT: u16 = 10250;
 
-pub(super) struct Entrance {
-    way: Way,
+pub(super) struct TrafficCapture {
+    strategy: Strategy,
     /// The sidecar's.
     port: u16,
     pub admin_port: u16,
 }
 
-enum Way {
+enum Strategy {
     /// The webhook moves to loopback and the sidecar takes its port, so nothing outside the pod changes.
     Takeover(Rebind),
-    Fixed(CloseBypass),
+    /// The webhook keeps its address, so something else has to close it.
+    KeepBind(CloseBypass),
 }
 
-impl Entrance {
+impl TrafficCapture {
     pub(super) fn choose(target: &Target<'_>, objects: &[&Value]) -> Result<Self, String> {
-        let way = match (bind::find(target)?, target.settings.close_bypass) {
-            (Some(rebind), _) => Way::Takeover(rebind),
-            (None, Some(choice)) => Way::Fixed(permitted(choice, target, objects)?),
+        let strategy = match (bind::find(target)?, target.settings.close_bypass) {
+            (Some(rebind), _) => Strategy::Takeover(rebind),
+            (None, Some(choice)) => Strategy::KeepBind(permitted(choice, target, objects)?),
             (None, None) => {
                 return Err("no flag is known that moves its webhook to loopback, so other pods could call around the sidecar. \
                     Choose: --close-bypass redirect, network-policy or none. Or, if it has such a flag, name it: --bind-arg=--FLAG=127.0.0.1"
@@ -47,23 +48,25 @@ impl Entrance {
         let mut free = (FIRST_PORT..=u16::MAX).filter(|port| !used.contains(port));
         let mut next_free = || free.next().ok_or("it has no free port");
         let admin_port = next_free()?;
-        let port = match way {
-            Way::Takeover(_) => target.port,
-            Way::Fixed(CloseBypass::Redirect) => next_free()?,
-            Way::Fixed(_) if used.contains(&GKE_PORT) || target.pod.is_on_host_network() => {
+        let port = match strategy {
+            Strategy::Takeover(_) => target.port,
+            Strategy::KeepBind(CloseBypass::Redirect) => next_free()?,
+            Strategy::KeepBind(_)
+                if used.contains(&GKE_PORT) || target.pod.is_on_host_network() =>
+            {
                 next_free()?
             }
-            Way::Fixed(_) => GKE_PORT,
+            Strategy::KeepBind(_) => GKE_PORT,
         };
         Ok(Self {
-            way,
+            strategy,
             port,
             admin_port,
         })
     }
 
     pub(super) fn listen(&self) -> String {
-        let host = if matches!(self.way, Way::Takeover(_)) {
+        let host = if matches!(self.strategy, Strategy::Takeover(_)) {
             "pod"
         } else {
             ""
@@ -72,9 +75,9 @@ impl Entrance {
     }
 
     pub(super) fn guard(&self) -> Option<Guard> {
-        match self.way {
-            Way::Fixed(CloseBypass::Redirect) => Some(Guard::Redirect),
-            Way::Fixed(CloseBypass::NetworkPolicy) => Some(Guard::NetworkPolicy),
+        match self.strategy {
+            Strategy::KeepBind(CloseBypass::Redirect) => Some(Guard::Redirect),
+            Strategy::KeepBind(CloseBypass::NetworkPolicy) => Some(Guard::NetworkPolicy),
             _ => None,
         }
     }
@@ -82,8 +85,8 @@ impl Entrance {
     /// Whether the kubelet's probes of the webhook's port arrive at the sidecar.
     pub(super) fn takes_probes(&self) -> bool {
         matches!(
-            self.way,
-            Way::Takeover(_) | Way::Fixed(CloseBypass::Redirect)
+            self.strategy,
+            Strategy::Takeover(_) | Strategy::KeepBind(CloseBypass::Redirect)
         )
     }
 
@@ -108,8 +111,8 @@ impl Entrance {
                 "the kubelet cannot probe an admin.listen on loopback. Remove it from --config-patch".into(),
             );
         }
-        match &self.way {
-            Way::Takeover(rebind) => {
+        match &self.strategy {
+            Strategy::Takeover(rebind) => {
                 rebind.apply(container(&mut injection.workload, target.container_index)?)?;
                 notes.change(format_args!("the webhook moves to loopback with {rebind}, and the sidecar takes port {from} on the pod's addresses"));
                 if target.settings.close_bypass.is_some() {
@@ -123,7 +126,7 @@ impl Entrance {
                     .for_each(|risk| notes.risk(risk));
                 allow_low_port(target, &mut injection.workload, notes)?;
             }
-            Way::Fixed(CloseBypass::Redirect) => {
+            Strategy::KeepBind(CloseBypass::Redirect) => {
                 let image = redirect::image(target, image)?;
                 notes.change(format_args!("an init container with NET_ADMIN, from {image}, redirects port {from} to the sidecar's {to} and drops direct input"));
                 push(
@@ -132,7 +135,7 @@ impl Entrance {
                     redirect::container(&image, from, to),
                 )?;
             }
-            Way::Fixed(CloseBypass::NetworkPolicy) => {
+            Strategy::KeepBind(CloseBypass::NetworkPolicy) => {
                 self.repoint_services(target, objects, injection, notes)?;
                 let (policy, ports) = self.network_policy(target, objects, config)?;
                 notes.change(format_args!(
@@ -142,7 +145,7 @@ impl Entrance {
                 notes.risk("a NetworkPolicy does nothing unless the network plugin enforces it, and never stops the pod's own node");
                 injection.generated.push(policy);
             }
-            Way::Fixed(CloseBypass::None) => {
+            Strategy::KeepBind(CloseBypass::None) => {
                 self.repoint_services(target, objects, injection, notes)?;
                 notes.risk(format_args!("any pod can still call the webhook on port {from} and forge the identity headers, so this protects nothing"));
                 let policies = policies_for(objects, &target.pod, "Ingress");
