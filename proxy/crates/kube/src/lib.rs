@@ -6,3 +6,5 @@ pub mod doctor;
 pub mod inject;
 pub mod manifest;
 mod named_files;
+mod names;
+mod profile;

@@ -18,8 +18,8 @@ use self::{
     sidecar::Sidecar,
 };
 use crate::{
-    inject::Profile,
     manifest::{Hook, Object, Pod, WORKLOAD_KINDS},
+    profile::Profile,
 };
 
 pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {

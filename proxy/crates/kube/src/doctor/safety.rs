@@ -6,7 +6,7 @@ use webhook_auth_proxy_config::{Mode, RouteType};
 
 use super::{
     Facts,
-    report::{Enforcement, RefusedCaller, Verdict},
+    report::{Enforcement, Verdict},
     rules::{probes_without_route, why_refused},
     sidecar::Sidecar,
 };
@@ -25,7 +25,7 @@ pub(super) fn judge(
         .now
         .checked_sub(since)
         .unwrap_or(SystemTime::UNIX_EPOCH);
-    let would_refuse = refused_callers(sidecar, start);
+    let would_refuse = sidecar.refused_callers(start);
     let mut certain: Vec<_> = probes_without_route(sidecar)
         .iter()
         .map(|path| format!("the probe of {path} would be refused"))
@@ -59,22 +59,6 @@ pub(super) fn judge(
         because,
         would_refuse,
     })
-}
-
-pub(super) fn refused_callers(sidecar: &Sidecar<'_>, start: SystemTime) -> Vec<RefusedCaller> {
-    let routes = sidecar
-        .statuses()
-        .flat_map(|(pod, status)| status.routes.iter().map(move |route| (pod, route)));
-    let callers = routes.flat_map(|(pod, route)| {
-        route.would_refuse.iter().map(move |latest| RefusedCaller {
-            pod: pod.into(),
-            route: route.route.clone(),
-            latest: latest.clone(),
-        })
-    });
-    callers
-        .filter(|caller| caller.latest.last_seen.0 >= start)
-        .collect()
 }
 
 fn doubts(

@@ -1,14 +1,14 @@
 //! A sidecar as the facts show it, whether `inject` put it there or a person did.
 
-use std::path::Path;
+use std::{path::Path, time::SystemTime};
 
 use serde_json::Value;
 use webhook_auth_proxy_config::{Config, Mode, UpstreamAddress};
 
-use super::Facts;
+use super::{Facts, report::RefusedCaller};
 use crate::{
-    inject::{CONTAINER, REDIRECT_CONTAINER},
     manifest::{CommandLine, MountedFile, Object, Pod, find, mounted_file, selects},
+    names::{CONTAINER, REDIRECT_CONTAINER},
 };
 use webhook_auth_proxy_auth::status::Status;
 
@@ -111,6 +111,25 @@ impl<'a> Sidecar<'a> {
         running
             .max_by_key(|mode| *mode == Mode::Observe)
             .or(self.config().map(|config| config.mode))
+    }
+
+    /// The callers that `enforce` refused, or would have, since `start`.
+    pub(super) fn refused_callers(&self, start: SystemTime) -> Vec<RefusedCaller> {
+        let mut callers = Vec::new();
+        for (pod, status) in self.statuses() {
+            for route in &status.routes {
+                for latest in &route.would_refuse {
+                    if latest.last_seen.0 >= start {
+                        callers.push(RefusedCaller {
+                            pod: pod.into(),
+                            route: route.route.clone(),
+                            latest: latest.clone(),
+                        });
+                    }
+                }
+            }
+        }
+        callers
     }
 
     pub(super) fn admin_port(&self) -> u16 {

@@ -5,8 +5,8 @@ use std::fmt;
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::is_loopback;
 
-use super::{edit::push, profile::split_image, target::Target};
-use crate::manifest::{Flag, Object, Place, is_wildcard};
+use super::{edit::push, target::Target};
+use crate::manifest::{Flag, Object, Place, is_wildcard, split_image};
 
 const LOOPBACK: &str = "127.0.0.1";
 

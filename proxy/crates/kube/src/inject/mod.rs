@@ -7,9 +7,11 @@ mod capture;
 mod certificate;
 mod configuration;
 mod edit;
+mod injection;
 mod kustomize;
+mod network_policy;
 mod options;
-mod profile;
+
 mod redirect;
 mod risks;
 mod sidecar;
@@ -20,47 +22,21 @@ use serde_json::Value;
 
 use self::{
     capture::TrafficCapture,
+    injection::{Injection, Notes},
     target::Target,
     undo::{Record, Restored},
 };
 pub use self::{
     kustomize::{COMPONENT_MARK, Component},
     options::{CloseBypass, Mount, Options, Settings},
-    profile::Profile,
-    redirect::REDIRECT_CONTAINER,
-    sidecar::CONTAINER,
 };
 use crate::manifest::{Changes, Object, Stream};
+pub use crate::profile::Profile;
 
 pub struct Output<T> {
     pub result: T,
     /// One line for each change and each risk.
     pub notes: Vec<String>,
-}
-
-/// What injecting one workload comes to.
-struct Injection {
-    workload: Value,
-    /// Every Service that selects it, changed or not.
-    services: Vec<Value>,
-    generated: Vec<Value>,
-    settings: Settings,
-}
-
-/// Collects the lines about one workload.
-pub struct Notes {
-    subject: String,
-    lines: Vec<String>,
-}
-
-impl Notes {
-    fn change(&mut self, text: impl std::fmt::Display) {
-        self.lines.push(format!("change: {}: {text}", self.subject));
-    }
-
-    fn risk(&mut self, text: impl std::fmt::Display) {
-        self.lines.push(format!("risk: {}: {text}", self.subject));
-    }
 }
 
 pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, String> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use webhook_auth_proxy_config::Mode;
 
-use super::Profile;
+use crate::profile::Profile;
 
 pub struct Options {
     pub image: String,

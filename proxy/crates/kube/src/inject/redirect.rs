@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{profile::split_image, target::Target};
-
-pub const REDIRECT_CONTAINER: &str = "webhook-auth-proxy-redirect";
+use super::target::Target;
+use crate::{manifest::split_image, names::REDIRECT_CONTAINER};
 
 pub(super) fn image(target: &Target<'_>, image: &str) -> Result<String, String> {
     match (&target.settings.redirect_image, split_image(image)) {

@@ -3,8 +3,12 @@
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::{Config, Mode, OnRefusal, Route, RouteType};
 
-use super::{CONTAINER, Notes, Options, Profile, profile::split_image, target::Target};
-use crate::manifest::{CommandLine, Flag, Object, Pod, declares, policies_for};
+use super::{Notes, Options, target::Target};
+use crate::{
+    manifest::{CommandLine, Flag, Object, Pod, declares, policies_for, split_image},
+    names::CONTAINER,
+    profile::Profile,
+};
 
 /// About several workloads at once.
 pub(super) fn refuse_ambiguous(targets: &[Target<'_>], options: &Options) -> Result<(), String> {

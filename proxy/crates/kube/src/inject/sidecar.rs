@@ -10,11 +10,13 @@ use super::{
     certificate::Certificate,
     edit::{at, container, merge, pod_spec, push},
     target::Target,
-    undo::GENERATED_FOR,
 };
-use crate::{manifest::Object, named_files::named_files};
+use crate::{
+    manifest::Object,
+    named_files::named_files,
+    names::{CONTAINER, GENERATED_FOR},
+};
 
-pub const CONTAINER: &str = "webhook-auth-proxy";
 pub(super) const CONFIG_DIRECTORY: &str = "/etc/webhook-auth-proxy";
 pub(super) const TLS_DIRECTORY: &str = "/var/run/webhook-auth-proxy/tls";
 const BINARY: &str = "/webhook-auth-proxy";

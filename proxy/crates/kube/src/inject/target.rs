@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Options, Profile, Settings};
+use super::{Options, Settings};
 use crate::manifest::{CommandLine, Hook, Object, Pod, WORKLOAD_KINDS, declares};
+use crate::profile::Profile;
 
 /// A workload to inject, with all that is known about its webhook.
 pub(super) struct Target<'a> {

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{CONTAINER, Settings, edit::at};
-use crate::manifest::{Changes, Object, Pod};
+use super::{Settings, edit::at};
+use crate::{
+    manifest::{Changes, Object, Pod},
+    names::{CONTAINER, GENERATED_FOR, RECORD},
+};
 
-const RECORD: &str = "webhook-auth-proxy/injection";
-pub(super) const GENERATED_FOR: &str = "webhook-auth-proxy/generated-for";
 const FORMAT_VERSION: u64 = 1;
 
 #[derive(Deserialize)]

@@ -3,6 +3,7 @@
 mod command_line;
 mod emit;
 mod hook;
+mod image;
 mod network_policy;
 mod object;
 mod selector;
@@ -14,6 +15,7 @@ mod yaml;
 pub use command_line::{CommandLine, Flag, Place, is_wildcard};
 pub use emit::to_yaml;
 pub use hook::Hook;
+pub use image::split_image;
 pub use network_policy::{admits_port, policies_for};
 pub use object::{Object, find};
 pub use selector::selects;

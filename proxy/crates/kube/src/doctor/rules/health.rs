@@ -8,7 +8,6 @@ use crate::{
     doctor::{
         Facts,
         report::{Finding, Kind, RefusedCaller, State},
-        safety::refused_callers,
         sidecar::Sidecar,
     },
     manifest::{Object, mounted_file},
@@ -173,7 +172,7 @@ pub(super) fn reloads(sidecar: &Sidecar<'_>) -> Vec<Finding> {
 }
 
 pub(super) fn refusals(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
-    let callers = refused_callers(sidecar, facts.now - RECENT);
+    let callers = sidecar.refused_callers(facts.now - RECENT);
     let latest = callers
         .iter()
         .max_by_key(|caller| caller.latest.last_seen)

@@ -4,20 +4,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use webhook_auth_proxy_config::{API_VERSION, decode_text};
 
-use crate::manifest::{CommandLine, Object, Pod};
+use crate::manifest::{CommandLine, Object, Pod, split_image};
 
 /// The first that matches wins, so the general one comes last.
 const BUILT_IN: [&str; 10] = [
-    include_str!("../../profiles/cert-manager.yaml"),
-    include_str!("../../profiles/approver-policy.yaml"),
-    include_str!("../../profiles/kyverno-admission.yaml"),
-    include_str!("../../profiles/kyverno-cleanup.yaml"),
-    include_str!("../../profiles/gatekeeper.yaml"),
-    include_str!("../../profiles/ingress-nginx.yaml"),
-    include_str!("../../profiles/patch-operator.yaml"),
-    include_str!("../../profiles/opa.yaml"),
-    include_str!("../../profiles/istiod.yaml"),
-    include_str!("../../profiles/kubebuilder.yaml"),
+    include_str!("../profiles/cert-manager.yaml"),
+    include_str!("../profiles/approver-policy.yaml"),
+    include_str!("../profiles/kyverno-admission.yaml"),
+    include_str!("../profiles/kyverno-cleanup.yaml"),
+    include_str!("../profiles/gatekeeper.yaml"),
+    include_str!("../profiles/ingress-nginx.yaml"),
+    include_str!("../profiles/patch-operator.yaml"),
+    include_str!("../profiles/opa.yaml"),
+    include_str!("../profiles/istiod.yaml"),
+    include_str!("../profiles/kubebuilder.yaml"),
 ];
 
 /// The default is a product that no profile knows.
@@ -28,18 +28,18 @@ pub struct Profile {
     pub name: String,
     #[serde(rename = "match")]
     matchers: Vec<Matcher>,
-    pub(super) registers_itself: Option<Registration>,
+    pub(crate) registers_itself: Option<Registration>,
     /// The argument that moves the webhook to loopback. `{port}` stands for its port.
-    pub(super) bind_arg: Option<String>,
+    pub(crate) bind_arg: Option<String>,
     /// The first version, by the image's tag, that has this argument.
-    pub(super) bind_arg_since: Option<String>,
-    pub(super) certificate: CertificateHints,
-    pub(super) routes: Vec<Value>,
-    pub(super) carries_traffic: bool,
-    pub(super) reserved_ports: Vec<u16>,
+    pub(crate) bind_arg_since: Option<String>,
+    pub(crate) certificate: CertificateHints,
+    pub(crate) routes: Vec<Value>,
+    pub(crate) carries_traffic: bool,
+    pub(crate) reserved_ports: Vec<u16>,
     /// Merged into the generated file, before the user's own patch.
-    pub(super) config: Option<Value>,
-    pub(super) risks: Vec<String>,
+    pub(crate) config: Option<Value>,
+    pub(crate) risks: Vec<String>,
 }
 
 /// A container matches if it meets every field.
@@ -55,7 +55,7 @@ struct Matcher {
 /// For a webhook whose configurations are not in its manifests.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Registration {
+pub(crate) struct Registration {
     pub port: Setting,
     /// For one that registers a URL of its own. The default is its Services'.
     pub origins: Vec<String>,
@@ -63,7 +63,7 @@ pub(super) struct Registration {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct CertificateHints {
+pub(crate) struct CertificateHints {
     pub cert_file: Setting,
     pub key_file: Setting,
     /// Holds `tls.crt` and `tls.key`.
@@ -79,13 +79,13 @@ pub(super) struct CertificateHints {
 /// A flag's or variable's value, or else a default.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Setting {
+pub(crate) struct Setting {
     flag: Option<String>,
     default: Option<String>,
 }
 
 impl Setting {
-    pub(super) fn read<'a>(&'a self, command_line: &'a CommandLine<'_>) -> Option<&'a str> {
+    pub(crate) fn read<'a>(&'a self, command_line: &'a CommandLine<'_>) -> Option<&'a str> {
         self.flag
             .as_ref()
             .and_then(|flag| command_line.value(flag))
@@ -147,14 +147,5 @@ impl Profile {
             .iter()
             .filter(|profile| profile.registers_itself.is_some());
         registering.any(|profile| pod.containers().any(|container| profile.matches(container)))
-    }
-}
-
-/// The repository and the tag, without any digest.
-pub(super) fn split_image(image: &str) -> (&str, Option<&str>) {
-    let name = image.split('@').next().unwrap_or_default();
-    match name.rsplit_once(':') {
-        Some((repository, tag)) if !tag.contains('/') => (repository, Some(tag)),
-        _ => (name, None),
     }
 }

@@ -1,0 +1,77 @@
+//! The NetworkPolicy that closes the webhook's own port.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use webhook_auth_proxy_config::Config;
+
+use super::{sidecar::generated, target::Target};
+use crate::manifest::{Object, admits_port, policies_for};
+
+/// The policy, and the TCP ports that it opens.
+pub(super) fn generate(
+    target: &Target<'_>,
+    objects: &[&Value],
+    config: &Config,
+) -> Result<(Value, Vec<u16>), String> {
+    let existing = policies_for(objects, &target.pod, "Ingress");
+    if let Some(open) = existing
+        .iter()
+        .find(|policy| admits_port(policy, &target.pod, target.port))
+    {
+        return Err(format!(
+            "{} admits port {}, and policies only add up. Remove that port from it, or use --close-bypass redirect",
+            open.title(),
+            target.port
+        ));
+    }
+    // The first policy for a pod closes every port, so it must open again those that the pod is known to serve.
+    let declared = target
+        .pod
+        .containers()
+        .flat_map(|container| container["ports"].items())
+        .map(|entry| (entry["containerPort"].port(), entry));
+    let served = target
+        .services
+        .iter()
+        .flat_map(|service| service["spec"]["ports"].items())
+        .map(|entry| (target.pod.target_of(entry), entry));
+    let kept = declared
+        .chain(served)
+        .filter(|_| existing.is_empty())
+        .filter_map(|(port, entry)| Some((entry["protocol"].as_str().unwrap_or("TCP"), port?)));
+    let own = config
+        .listen
+        .iter()
+        .chain(&config.admin_listen)
+        .map(|listen| ("TCP", listen.port()));
+    let open: BTreeSet<_> = kept
+        .filter(|&kept| kept != ("TCP", target.port))
+        .chain(own)
+        .collect();
+    let ports: Vec<_> = open
+        .iter()
+        .map(|(protocol, port)| json!({"protocol": protocol, "port": port}))
+        .collect();
+    let selector = target.pod.owner["spec"]
+        .get("selector")
+        .cloned()
+        .unwrap_or(json!({"matchLabels": target.pod.labels}));
+    let spec =
+        json!({"podSelector": selector, "policyTypes": ["Ingress"], "ingress": [{"ports": ports}]});
+    let tcp = open
+        .iter()
+        .filter(|(protocol, _)| *protocol == "TCP")
+        .map(|(_, port)| *port)
+        .collect();
+    Ok((
+        generated(
+            "networking.k8s.io/v1",
+            "NetworkPolicy",
+            target.pod.owner,
+            "spec",
+            spec,
+        ),
+        tcp,
+    ))
+}
