@@ -52,7 +52,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     } else {
         Facts::from_manifests(&read_manifests(&args.files)?, namespace)?
     };
-    let report = doctor::examine(&facts, args.since)?;
+    let report = doctor::examine(&facts, args.since);
     match args.output {
         Format::Json => print(format_args!("{:#}\n", serde_json::json!(report)))?,
         Format::Text => print(

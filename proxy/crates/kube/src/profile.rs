@@ -1,5 +1,7 @@
 //! What manifests do not tell about a product, as data.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use webhook_auth_proxy_config::{API_VERSION, decode_text};
@@ -110,11 +112,16 @@ impl Profile {
         Ok(profile)
     }
 
-    pub fn built_in() -> Result<Vec<Self>, String> {
-        BUILT_IN
-            .iter()
-            .map(|text| Self::parse(text.as_bytes()))
-            .collect()
+    pub(crate) fn built_in() -> &'static [Self] {
+        #[expect(
+            clippy::expect_used,
+            reason = "they are compiled in, and a test parses each"
+        )]
+        static PARSED: LazyLock<[Profile; BUILT_IN.len()]> = LazyLock::new(|| {
+            BUILT_IN
+                .map(|text| Profile::parse(text.as_bytes()).expect("a built-in profile is valid"))
+        });
+        &*PARSED
     }
 
     pub fn matches(&self, container: &Value) -> bool {
@@ -141,11 +148,27 @@ impl Profile {
         })
     }
 
-    /// Whether one of `profiles` knows this pod as a webhook that registers itself.
-    pub fn any_registers(profiles: &[Self], pod: &Pod<'_>) -> bool {
-        let mut registering = profiles
+    /// Whether a built-in profile knows this pod as a webhook that registers itself.
+    pub(crate) fn any_registers(pod: &Pod<'_>) -> bool {
+        Self::built_in()
             .iter()
-            .filter(|profile| profile.registers_itself.is_some());
-        registering.any(|profile| pod.containers().any(|container| profile.matches(container)))
+            .filter(|profile| profile.registers_itself.is_some())
+            .any(|profile| pod.containers().any(|container| profile.matches(container)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_built_in_profile_parses_and_has_its_own_name() {
+        let names: BTreeSet<_> = Profile::built_in()
+            .iter()
+            .map(|profile| &profile.name)
+            .collect();
+        assert_eq!(names.len(), BUILT_IN.len());
     }
 }

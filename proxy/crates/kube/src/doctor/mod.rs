@@ -22,7 +22,7 @@ use crate::{
     profile::Profile,
 };
 
-pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {
+pub fn examine(facts: &Facts, since: Duration) -> Report {
     let objects = facts.objects();
     let is_in_scope = |namespace: Option<&str>| {
         facts
@@ -115,10 +115,8 @@ pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {
         report.findings.extend(findings);
     }
 
-    let profiles = Profile::built_in()?;
-    let registers_itself = |pod: &&Pod<'_>| {
-        WORKLOAD_KINDS.contains(&pod.owner.kind()) && Profile::any_registers(&profiles, pod)
-    };
+    let registers_itself =
+        |pod: &&Pod<'_>| WORKLOAD_KINDS.contains(&pod.owner.kind()) && Profile::any_registers(pod);
     let is_listed = |pod: &&Pod<'_>| {
         report
             .webhooks
@@ -151,7 +149,7 @@ pub fn examine(facts: &Facts, since: Duration) -> Result<Report, String> {
             .map(|(_, finding)| finding),
     );
     report.findings.sort_by_key(|finding| finding.severity);
-    Ok(report)
+    report
 }
 
 fn worst(state: State, findings: &[Finding]) -> State {

@@ -126,7 +126,7 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
         .notes
         .extend(risks::left_open(&targets, &objects, |workload| {
             restored.record(workload).is_some()
-        })?);
+        }));
     for target in targets {
         let mut notes = Notes {
             subject: target.pod.owner.title(),

@@ -46,8 +46,7 @@ pub(super) fn left_open(
     targets: &[Target<'_>],
     objects: &[&Value],
     is_injected: impl Fn(&Value) -> bool,
-) -> Result<Vec<String>, String> {
-    let profiles = Profile::built_in()?;
+) -> Vec<String> {
     let is_left = |pod: &&Pod<'_>| {
         !is_injected(pod.owner) && !targets.iter().any(|target| target.pod.owner == pod.owner)
     };
@@ -57,19 +56,18 @@ pub(super) fn left_open(
             .find(|(service, entry)| pod.is_behind(service) && pod.target_of(entry).is_some())
         {
             Some((service, _)) => format!("{} sends it calls too", service.title()),
-            None => Profile::any_registers(&profiles, pod)
-                .then(|| "it registers webhooks".to_owned())?,
+            None => Profile::any_registers(pod).then(|| "it registers webhooks".to_owned())?,
         };
         Some(format!(
             "risk: {}: left as it is, though {why}",
             pod.owner.title()
         ))
     };
-    Ok(Pod::templates(objects)
+    Pod::templates(objects)
         .iter()
         .filter(is_left)
         .filter_map(line)
-        .collect())
+        .collect()
 }
 
 pub(super) fn refuse_unsupported(target: &Target<'_>, objects: &[&Value]) -> Result<(), String> {

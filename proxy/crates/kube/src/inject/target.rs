@@ -26,7 +26,7 @@ pub(super) struct Target<'a> {
 struct Candidate<'a> {
     pod: Pod<'a>,
     settings: Settings,
-    profiles: Vec<Profile>,
+
     /// Each with the pod's port that it leads to.
     hooks: Vec<(Hook<'a>, u16)>,
 }
@@ -37,12 +37,11 @@ pub(super) fn discover<'a, 's>(
     earlier: impl Fn(&Value) -> Option<&'s Settings>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Target<'a>>, String> {
-    let built_in = Profile::built_in()?;
     let candidate = |pod: Pod<'a>| {
         let settings = options.settings.over(earlier(pod.owner));
         Candidate {
             pod,
-            profiles: [&settings.profiles[..], &built_in].concat(),
+
             settings,
             hooks: Vec::new(),
         }
@@ -166,8 +165,10 @@ impl<'a> Candidate<'a> {
     }
 
     fn profile_of(&self, container: &Value) -> Option<&Profile> {
-        self.profiles
+        self.settings
+            .profiles
             .iter()
+            .chain(Profile::built_in())
             .find(|profile| profile.matches(container))
     }
 
