@@ -2,7 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Injection, edit::merge, undo::Restored};
+use super::{
+    Injection,
+    diff::{Change, diff},
+    edit::merge,
+    undo::Restored,
+};
 use crate::manifest::{Object, to_yaml};
 
 /// Tells a component that may be written over from a user's own kustomization.
@@ -21,19 +26,18 @@ impl Component {
             .iter()
             .flat_map(|injection| injection.services.iter().chain([&injection.workload]))
         {
+            let original = restored.original(changed).map(|(_, original)| original);
+            let Some(change) = diff(original, changed) else {
+                continue;
+            };
             let mut operations = Vec::new();
-            compare(
-                restored.original(changed).map(|(_, original)| original),
-                changed,
-                "",
-                &mut operations,
-            );
+            write_operations(&change, "", &mut operations);
             // A target's name is a regular expression.
             let mut target =
                 json!({"kind": changed.kind(), "name": changed.name().replace('.', r"\.")});
             merge(&mut target, &json!({"namespace": changed.namespace()}));
-            let patch = json!({"target": target, "patch": to_yaml(&operations.clone().into())});
-            if !operations.is_empty() && !patches.contains(&patch) {
+            let patch = json!({"target": target, "patch": to_yaml(&operations.into())});
+            if !patches.contains(&patch) {
                 patches.push(patch);
             }
         }
@@ -55,39 +59,36 @@ impl Component {
 }
 
 /// JSON patch operations. Each change comes after a `test`, so that the build fails once the chart has moved on.
-fn compare(before: Option<&Value>, after: &Value, path: &str, operations: &mut Vec<Value>) {
-    match (before, after) {
-        (Some(before), _) if before == after => {}
-        (Some(Value::Object(before)), Value::Object(after)) => {
-            for (key, value) in after {
-                compare(
-                    before.get(key),
-                    value,
-                    &format!("{path}/{}", key.replace('~', "~0").replace('/', "~1")),
-                    operations,
-                );
+fn write_operations(change: &Change<'_>, path: &str, operations: &mut Vec<Value>) {
+    match change {
+        Change::Set { was, now } => {
+            // In kustomize, a test for null also passes for a key that is absent.
+            operations.push(json!({"op": "test", "path": path, "value": was}));
+            let op = if was.is_some() { "replace" } else { "add" };
+            operations.push(json!({"op": op, "path": path, "value": now}));
+        }
+        Change::Map(fields) => {
+            for (key, change) in fields {
+                let key = key.replace('~', "~0").replace('/', "~1");
+                write_operations(change, &format!("{path}/{key}"), operations);
             }
         }
-        (Some(Value::Array(before)), Value::Array(after)) => {
-            for (index, (old, new)) in
-                before.iter().zip(after).enumerate().filter(|(_, (old, new))| old != new)
-            {
-                operations.extend(old.get("name").map(
-                    |name| json!({"op": "test", "path": format!("{path}/{index}/name"), "value": name}),
-                ));
-                compare(Some(old), new, &format!("{path}/{index}"), operations);
+        Change::List {
+            before,
+            after,
+            edited,
+        } => {
+            for (index, change) in edited {
+                let path = format!("{path}/{index}");
+                if let Some(name) = before[*index].get("name") {
+                    operations
+                        .push(json!({"op": "test", "path": format!("{path}/name"), "value": name}));
+                }
+                write_operations(change, &path, operations);
             }
-            operations.extend(
-                after
-                    .iter()
-                    .skip(before.len())
-                    .map(|item| json!({"op": "add", "path": format!("{path}/-"), "value": item})),
-            );
+            for item in after.iter().skip(before.len()) {
+                operations.push(json!({"op": "add", "path": format!("{path}/-"), "value": item}));
+            }
         }
-        // In kustomize, a test for null also passes for a key that is absent.
-        _ => operations.extend([
-            json!({"op": "test", "path": path, "value": before}),
-            json!({"op": if before.is_some() { "replace" } else { "add" }, "path": path, "value": after}),
-        ]),
     }
 }

@@ -6,12 +6,14 @@ mod bind;
 mod capture;
 mod certificate;
 mod configuration;
+mod diff;
 mod edit;
 mod injection;
 mod kustomize;
 mod network_policy;
 mod options;
 
+mod record;
 mod redirect;
 mod risks;
 mod sidecar;
@@ -24,7 +26,7 @@ use self::{
     capture::TrafficCapture,
     injection::{Injection, Notes},
     target::Target,
-    undo::{Record, Restored},
+    undo::Restored,
 };
 pub use self::{
     kustomize::{COMPONENT_MARK, Component},
@@ -114,7 +116,7 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
     let earlier = |workload: &Value| {
         restored
             .record(workload)
-            .and_then(|record: &Record| record.settings.as_ref())
+            .and_then(|record| record.settings.as_ref())
     };
     let mut output = Output {
         result: Vec::new(),

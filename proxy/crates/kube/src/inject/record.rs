@@ -1,0 +1,192 @@
+//! The annotation in which each changed object carries the way back to what it was.
+//!
+//! List entries are addressed by name, so the way back survives other edits and the API server's defaults.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    Settings,
+    diff::{Change, diff},
+    edit::at,
+};
+use crate::names::RECORD;
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Deserialize)]
+pub(super) struct Record {
+    pub settings: Option<Settings>,
+    undo: Vec<Step>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Step {
+    path: Vec<String>,
+    /// `None` if there was nothing, which is not the same as null.
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    was: Option<Value>,
+    /// If it is something else by now, that is someone's later edit, and stays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    now: Option<Value>,
+}
+
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+impl Record {
+    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
+        const DAMAGED: &str = "is damaged. Start again from the manifests without the sidecar";
+        let record: Value = serde_json::from_str(text).or(Err(DAMAGED))?;
+        match record["version"].as_u64() {
+            Some(FORMAT_VERSION) => serde_json::from_value(record).or(Err(DAMAGED)),
+            Some(_) => Err("is from a later release. Use that release"),
+            None => Err(DAMAGED),
+        }
+    }
+
+    /// Returns the paths whose old value was not put back, because someone has edited them since.
+    pub(super) fn undo(&self, object: &mut Value) -> Vec<String> {
+        let mut edited = Vec::new();
+        for step in &self.undo {
+            let is_undone = step.undo(object).is_some();
+            if !is_undone && step.was.is_some() {
+                edited.push(step.path.join("."));
+            }
+        }
+        edited
+    }
+}
+
+/// Annotates `changed` with the way back to `original`.
+pub(super) fn write(
+    original: &Value,
+    changed: &mut Value,
+    settings: Option<&Settings>,
+) -> Result<(), String> {
+    const PLACE: [&str; 3] = ["metadata", "annotations", RECORD];
+    // A placeholder first, so that the way back removes the annotation too.
+    *at(changed, &PLACE)? = "".into();
+    let mut undo = Vec::new();
+    if let Some(change) = diff(Some(original), changed) {
+        write_steps(&change, &[], &mut undo);
+    }
+    for step in &mut undo {
+        if step.path == PLACE {
+            step.now = None;
+        }
+    }
+    let settings = settings.map(Settings::to_value);
+    let record = json!({"version": FORMAT_VERSION, "settings": settings, "undo": undo});
+    *at(changed, &PLACE)? = record.to_string().into();
+    Ok(())
+}
+
+/// Lists go backwards, so that removing one entry does not move those still to be undone.
+fn write_steps(change: &Change<'_>, path: &[String], steps: &mut Vec<Step>) {
+    let below = |segment: String| [path, &[segment]].concat();
+    match change {
+        Change::Map(fields) => {
+            for (key, change) in fields {
+                write_steps(change, &below((*key).to_owned()), steps);
+            }
+        }
+        Change::List {
+            before,
+            after,
+            edited,
+        } => {
+            for index in (before.len()..after.len()).rev() {
+                steps.push(Step::remove(below(selector(after, index))));
+            }
+            for (index, change) in edited.iter().rev() {
+                write_steps(change, &below(selector(after, *index)), steps);
+            }
+        }
+        Change::Set { was, now } => {
+            // A new map or list is emptied first and goes only if nothing is left, so what others add to it stays.
+            let emptied = match now {
+                Value::Object(map) => {
+                    for (key, now) in map {
+                        write_steps(&Change::Set { was: None, now }, &below(key.clone()), steps);
+                    }
+                    json!({})
+                }
+                Value::Array(items) => {
+                    for index in (0..items.len()).rev() {
+                        steps.push(Step::remove(below(selector(items, index))));
+                    }
+                    json!([])
+                }
+                scalar => (*scalar).clone(),
+            };
+            steps.push(Step {
+                path: path.to_vec(),
+                was: was.cloned(),
+                now: Some(emptied),
+            });
+        }
+    }
+}
+
+fn label(item: &Value) -> Option<&str> {
+    item.as_str().or(item["name"].as_str())
+}
+
+/// An entry's name or text if no other has it, and else `#INDEX`.
+fn selector(items: &[Value], index: usize) -> String {
+    let is_unique = |own: &&str| {
+        !own.starts_with('#') && items.iter().filter(|item| label(item) == Some(own)).count() == 1
+    };
+    label(&items[index])
+        .filter(is_unique)
+        .map_or(format!("#{index}"), str::to_owned)
+}
+
+fn locate(items: &[Value], selector: &str) -> Option<usize> {
+    match selector.strip_prefix('#') {
+        Some(index) => index.parse().ok().filter(|&index| index < items.len()),
+        None => items.iter().position(|item| label(item) == Some(selector)),
+    }
+}
+
+fn child<'a>(parent: &'a mut Value, segment: &String) -> Option<&'a mut Value> {
+    match parent {
+        Value::Array(items) => locate(items, segment).map(|index| &mut items[index]),
+        other => other.get_mut(segment),
+    }
+}
+
+impl Step {
+    fn remove(path: Vec<String>) -> Self {
+        Self {
+            path,
+            was: None,
+            now: None,
+        }
+    }
+
+    /// `None` if the object is no longer as the injection left it.
+    fn undo(&self, object: &mut Value) -> Option<()> {
+        let (last, parents) = self.path.split_last()?;
+        let parent = parents.iter().try_fold(object, child)?;
+        let current = child(parent, last)?;
+        if self.now.as_ref().is_some_and(|now| now != current) {
+            return None;
+        }
+        if let Some(was) = &self.was {
+            *current = was.clone();
+        } else if let Value::Array(items) = parent {
+            let index = locate(items, last)?;
+            items.remove(index);
+        } else {
+            parent.as_object_mut()?.shift_remove(last);
+        }
+        Some(())
+    }
+}
