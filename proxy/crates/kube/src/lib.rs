@@ -8,3 +8,4 @@ pub mod manifest;
 mod named_files;
 mod names;
 mod profile;
+mod resolve;

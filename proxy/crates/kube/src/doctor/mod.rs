@@ -46,10 +46,7 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
                 is_in_scope(Some(&service.namespace))
             })
     });
-    let reaches: Vec<_> = hooks
-        .iter()
-        .map(|hook| Reach::of(hook, facts, &workloads, &sidecars))
-        .collect();
+    let reaches = Reach::of_each(&hooks, facts, &workloads, &sidecars);
 
     let mut report = Report {
         not_seen: facts.not_seen.clone(),

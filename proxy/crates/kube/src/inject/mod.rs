@@ -7,6 +7,7 @@ mod capture;
 mod certificate;
 mod configuration;
 mod diff;
+mod discovery;
 mod edit;
 mod injection;
 mod kustomize;
@@ -122,7 +123,7 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
         result: Vec::new(),
         notes: Vec::new(),
     };
-    let targets = target::discover(&objects, options, earlier, &mut output.notes)?;
+    let targets = discovery::discover(&objects, options, earlier, &mut output.notes)?;
     risks::refuse_ambiguous(&targets, options)?;
     output
         .notes

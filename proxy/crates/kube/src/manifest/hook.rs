@@ -1,5 +1,7 @@
 //! The hooks of webhook configurations and of CRD conversions, and where they point.
 
+use std::fmt;
+
 use serde_json::Value;
 use webhook_auth_proxy_config::Binding;
 
@@ -20,7 +22,7 @@ pub struct Hook<'a> {
     pub service: Option<ServiceRef>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ServiceRef {
     pub namespace: String,
     pub name: String,
@@ -138,6 +140,12 @@ impl ServiceRef {
             .iter()
             .filter(is_tcp)
             .find(|entry| entry["port"].port() == Some(self.port))
+    }
+}
+
+impl fmt::Display for ServiceRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Service {}/{}", self.namespace, self.name)
     }
 }
 

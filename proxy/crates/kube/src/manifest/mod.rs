@@ -14,7 +14,7 @@ mod yaml;
 
 pub use command_line::{CommandLine, Flag, Place, is_wildcard};
 pub use emit::to_yaml;
-pub use hook::Hook;
+pub use hook::{Hook, ServiceRef};
 pub use image::split_image;
 pub use network_policy::{admits_port, policies_for};
 pub use object::{Object, find};

@@ -4,11 +4,12 @@ mod certificates;
 mod exposure;
 mod health;
 mod policy;
+mod reach;
 mod routes;
 
 pub(super) use self::{
-    exposure::Reach,
     policy::about_roles,
+    reach::Reach,
     routes::{probes_without_route, why_refused},
 };
 use super::{Facts, report::Finding, sidecar::Sidecar};
