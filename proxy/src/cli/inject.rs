@@ -202,10 +202,8 @@ fn finish(output: Output<String>) -> Outcome {
 
 fn read_patch(path: &Path) -> Result<Value, String> {
     let bytes = files::read(path)?;
-    match decode_text(&bytes)
-        .and_then(|text| from_yaml(&text, 1))
-        .map_err(in_file(path))?
-    {
+    let text = decode_text(&bytes).map_err(in_file(path))?;
+    match from_yaml(&text, 1).map_err(in_file(path))? {
         Value::Null => Ok(serde_json::json!({})),
         map @ Value::Object(_) => Ok(map),
         _ => Err(format!("{}: a patch is a map of keys", path.display())),

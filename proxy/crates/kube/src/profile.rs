@@ -22,6 +22,20 @@ const BUILT_IN: [&str; 10] = [
     include_str!("../profiles/kubebuilder.yaml"),
 ];
 
+/// Why a file is not a profile.
+#[derive(Debug, thiserror::Error)]
+pub enum ProfileError {
+    #[error("{0}")]
+    Encoding(String),
+    /// In the parser's words, which keeps its types private.
+    #[error("{}", .0.trim_start_matches("error: "))]
+    Syntax(String),
+    #[error("a profile starts with `apiVersion: {API_VERSION}` and a `name`")]
+    NoHeader,
+    #[error("`match` says which container it is for. Write `match: [{{image: NAME}}]`")]
+    NoMatcher,
+}
+
 /// The default is a product that no profile knows.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -96,18 +110,15 @@ impl Setting {
 }
 
 impl Profile {
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let profile: Self = serde_saphyr::from_str(&decode_text(bytes)?)
-            .map_err(|error| error.to_string().trim_start_matches("error: ").to_owned())?;
+    pub fn parse(bytes: &[u8]) -> Result<Self, ProfileError> {
+        let text = decode_text(bytes).map_err(ProfileError::Encoding)?;
+        let profile: Self = serde_saphyr::from_str(&text)
+            .map_err(|error| ProfileError::Syntax(error.to_string()))?;
         if profile.api_version != API_VERSION || profile.name.is_empty() {
-            return Err(format!(
-                "a profile starts with `apiVersion: {API_VERSION}` and a `name`"
-            ));
+            return Err(ProfileError::NoHeader);
         }
         if profile.matchers.is_empty() || profile.matchers.contains(&Matcher::default()) {
-            return Err(
-                "`match` says which container it is for. Write `match: [{image: NAME}]`".into(),
-            );
+            return Err(ProfileError::NoMatcher);
         }
         Ok(profile)
     }

@@ -2,14 +2,23 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use serde_json::Value;
 
-use crate::manifest::Stream;
+use crate::manifest::{ParseError, Stream};
 use webhook_auth_proxy_auth::status::Status;
+
+/// Why manifests give no facts.
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestsError {
+    #[error("the input has no Kubernetes objects. Check the command that makes it")]
+    NoObjects,
+    #[error(transparent)]
+    Parse(#[from] ParseError),
+}
 
 /// All that was read, from a cluster or from manifests.
 pub struct Facts {
     pub objects: Vec<Value>,
-    /// By a Pod's title: its sidecar's `/status`, or why that could not be read.
-    pub statuses: BTreeMap<String, Result<Status, String>>,
+    /// By a Pod's title: its sidecar's `/status`, where that could be read.
+    pub statuses: BTreeMap<String, Status>,
     pub is_live: bool,
     /// Each is a resource, and for a namespaced one its namespace.
     pub denied: Vec<(&'static str, Option<String>)>,
@@ -33,7 +42,7 @@ impl Facts {
         }
     }
 
-    pub fn from_manifests(bytes: &[u8], namespace: Option<String>) -> Result<Self, String> {
+    pub fn from_manifests(bytes: &[u8], namespace: Option<String>) -> Result<Self, ManifestsError> {
         let objects: Vec<_> = Stream::parse(bytes)?
             .objects()
             .into_iter()
@@ -41,9 +50,7 @@ impl Facts {
             .cloned()
             .collect();
         if objects.is_empty() {
-            return Err(
-                "the input has no Kubernetes objects. Check the command that makes it".into(),
-            );
+            return Err(ManifestsError::NoObjects);
         }
         Ok(Self {
             objects,

@@ -30,6 +30,32 @@ const NAMESPACED: [&str; 7] = [
     "roles",
 ];
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot list {resource}: {error}")]
+pub struct ListError {
+    resource: &'static str,
+    error: KubectlError,
+}
+
+/// Why one run of kubectl gave nothing.
+#[derive(Debug, thiserror::Error)]
+enum KubectlError {
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error("cannot run kubectl: {error}. Install it, or look at manifests with -f")]
+    NotRun { error: std::io::Error },
+    #[error("kubectl could not be waited for")]
+    NotAwaited,
+    #[error("kubectl did not print JSON: {error}")]
+    NotJson { error: serde_json::Error },
+    #[error("it is not this release's /status: {error}")]
+    NotAStatus { error: serde_json::Error },
+}
+
 pub struct Kubectl {
     flags: Vec<OsString>,
 }
@@ -43,7 +69,7 @@ impl Kubectl {
         }
     }
 
-    pub fn gather(&self, namespace: Option<String>) -> Result<Facts, String> {
+    pub fn gather(&self, namespace: Option<String>) -> Result<Facts, ListError> {
         let mut facts = Facts::new(true, namespace.clone());
         self.list(&CLUSTER_WIDE, None, &mut facts)?;
         let mut namespaces: BTreeSet<_> = match namespace {
@@ -82,7 +108,7 @@ impl Kubectl {
         resources: &[&'static str],
         namespace: Option<&str>,
         facts: &mut Facts,
-    ) -> Result<(), String> {
+    ) -> Result<(), ListError> {
         let scope = namespace.map_or("--all-namespaces".into(), |namespace| {
             format!("--namespace={namespace}")
         });
@@ -93,10 +119,7 @@ impl Kubectl {
                 .collect();
             calls
                 .into_iter()
-                .map(|call| {
-                    call.join()
-                        .unwrap_or(Err("kubectl could not be waited for".into()))
-                })
+                .map(|call| call.join().unwrap_or(Err(KubectlError::NotAwaited)))
                 .collect()
         });
         for (resource, result) in resources.iter().zip(results) {
@@ -106,13 +129,13 @@ impl Kubectl {
                         .and_then(Value::as_array_mut)
                         .unwrap_or(&mut Vec::new()),
                 ),
-                Err(error) if error.contains("Forbidden") => {
+                Err(KubectlError::Forbidden(_)) => {
                     facts.denied.push((resource, namespace.map(str::to_owned)));
                     facts.not_seen.push(format!(
                         "{resource}: you may not list them (kubectl auth can-i list {resource} {scope})"
                     ));
                 }
-                Err(error) => return Err(format!("cannot list {resource}: {error}")),
+                Err(error) => return Err(ListError { resource, error }),
             }
         }
         Ok(())
@@ -135,7 +158,7 @@ impl Kubectl {
                 &format!("--namespace={namespace}"),
             ]) {
                 Ok(config_map) => facts.objects.push(config_map),
-                Err(error) if error.contains("NotFound") => {}
+                Err(KubectlError::NotFound(_)) => {}
                 Err(error) => {
                     facts
                         .not_seen
@@ -168,46 +191,51 @@ impl Kubectl {
                     .run(&["get", "--request-timeout=10s", "--raw", &path])
                     .and_then(|text| {
                         serde_json::from_str(&text)
-                            .map_err(|error| format!("it is not this release's /status: {error}"))
+                            .map_err(|error| KubectlError::NotAStatus { error })
                     });
-                let status = status.map_err(|error| {
-                    format!(
-                        "{error} (kubectl auth can-i get pods --subresource=proxy --namespace={namespace})"
-                    )
-                });
-                statuses.push((replica.pod.title(), status));
+                statuses.push((replica.pod.title(), namespace.to_owned(), status));
             }
         }
-        let unread = statuses.iter().filter_map(|(pod, status)| {
-            Some(format!("/status of {pod}: {}", status.as_ref().err()?))
-        });
-        facts.not_seen.extend(unread);
-        facts.statuses.extend(statuses);
+        for (pod, namespace, status) in statuses {
+            match status {
+Ok(status) => { facts.statuses.insert(pod, status); }
+Err(error) => facts.not_seen.push(format!("/status of {pod}: {error} (kubectl auth can-i get pods --subresource=proxy --namespace={namespace})")),
+}
+        }
     }
 
-    fn get(&self, what: &[&str]) -> Result<Value, String> {
+    fn get(&self, what: &[&str]) -> Result<Value, KubectlError> {
         let text =
             self.run(&[&["get", "--output=json", "--request-timeout=60s"], what].concat())?;
-        serde_json::from_str(&text).map_err(|error| format!("kubectl did not print JSON: {error}"))
+        serde_json::from_str(&text).map_err(|error| KubectlError::NotJson { error })
     }
 
-    fn run(&self, args: &[&str]) -> Result<String, String> {
+    fn run(&self, args: &[&str]) -> Result<String, KubectlError> {
         let output = Command::new("kubectl")
             .args(&self.flags)
             .args(args)
             .stdin(Stdio::null())
             .output();
-        let output = output.map_err(|error| {
-            format!("cannot run kubectl: {error}. Install it, or look at manifests with -f")
-        })?;
+        let output = output.map_err(|error| KubectlError::NotRun { error })?;
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
-        Err(clip(
-            String::from_utf8_lossy(&output.stderr)
-                .lines()
-                .last()
-                .unwrap_or("kubectl failed"),
-        ))
+        Err(KubectlError::from_stderr(&String::from_utf8_lossy(
+            &output.stderr,
+        )))
+    }
+}
+
+impl KubectlError {
+    /// kubectl exits with 1 for every failure, and gives the API server's reason only on its last line.
+    fn from_stderr(stderr: &str) -> Self {
+        let line = clip(stderr.lines().last().unwrap_or("kubectl failed"));
+        if line.contains("Forbidden") {
+            Self::Forbidden(line)
+        } else if line.contains("NotFound") {
+            Self::NotFound(line)
+        } else {
+            Self::Failed(line)
+        }
     }
 }

@@ -37,21 +37,19 @@ pub(super) fn judge(
         certain.extend(refused.map(|hook| format!("{} would be refused", hook.title())));
     }
     let doubts = doubts(sidecar, hooks, facts, start);
-    let (verdict, because) = match () {
-        () if !would_refuse.is_empty() || !certain.is_empty() => (Verdict::Unsafe, certain),
-        () if !doubts.is_empty() => (Verdict::Unknown, doubts),
-        () => {
-            let youngest = sidecar
-                .statuses()
-                .map(|(_, status)| status.started_at)
-                .max()?;
-            (
-                Verdict::Safe,
-                vec![format!(
-                    "every route in use has had verified calls and no other; the youngest replica has watched since {youngest}"
-                )],
-            )
-        }
+    let (verdict, because) = if !would_refuse.is_empty() || !certain.is_empty() {
+        (Verdict::Unsafe, certain)
+    } else if !doubts.is_empty() {
+        (Verdict::Unknown, doubts)
+    } else {
+        let youngest = sidecar
+            .statuses()
+            .map(|(_, status)| status.started_at)
+            .max()?;
+        let because = format!(
+            "every route in use has had verified calls and no other; the youngest replica has watched since {youngest}"
+        );
+        (Verdict::Safe, vec![because])
     };
     Some(Enforcement {
         workload: sidecar.title(),

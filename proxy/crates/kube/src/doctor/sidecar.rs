@@ -19,7 +19,7 @@ pub(super) struct Sidecar<'a> {
     pub container: &'a Value,
     pub config_file: Option<MountedFile<'a>>,
     /// `None` when the file is not among the facts.
-    pub config: Option<Result<Config, String>>,
+    pub config: Option<Result<Config, webhook_auth_proxy_config::Error>>,
     pub replicas: Vec<Replica<'a>>,
 }
 
@@ -52,10 +52,7 @@ impl<'a> Sidecar<'a> {
         let text = config_file.as_ref().and_then(|file| {
             find(&objects, file.kind, pod.owner.namespace(), file.name)?["data"][&file.key].as_str()
         });
-        let config = text.map(|text| {
-            Config::parse(text.as_bytes(), path.parent().unwrap_or(path))
-                .map_err(|error| error.to_string())
-        });
+        let config = text.map(|text| Config::parse(text.as_bytes(), path.parent().unwrap_or(path)));
 
         let is_replica = |other: &Pod<'_>| {
             let is_running = other.owner["status"]["phase"] == "Running"
@@ -70,10 +67,7 @@ impl<'a> Sidecar<'a> {
             .map(|replica| Replica {
                 pod: replica.owner,
                 has_sidecar: container_in(&replica).is_some(),
-                status: facts
-                    .statuses
-                    .get(&replica.owner.title())
-                    .and_then(|status| status.as_ref().ok()),
+                status: facts.statuses.get(&replica.owner.title()),
             });
         Some(Self {
             pod,

@@ -5,10 +5,36 @@ use std::fmt;
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::is_loopback;
 
-use super::{edit::push, target::Target};
+use super::{
+    edit::{EditError, push},
+    target::Target,
+};
 use crate::manifest::{Flag, Object, Place, is_wildcard, split_image};
 
 const LOOPBACK: &str = "127.0.0.1";
+
+/// Why a setting cannot move the webhook to loopback.
+#[derive(Debug, thiserror::Error)]
+pub enum BindError {
+    #[error("{argument} has no value. Write --bind-arg=--FLAG={LOOPBACK}")]
+    NoValue { argument: String },
+    #[error(
+        "{argument} must leave the webhook at {LOOPBACK} or {LOOPBACK}:{port}, where the sidecar calls it"
+    )]
+    NotLoopback { argument: String, port: u16 },
+    #[error(
+        "its variable {name} has no plain value to replace. Give it one, or add --bind-arg none and --close-bypass"
+    )]
+    IndirectVariable { name: String },
+    #[error(
+        "{name} cannot be added to its command line, which a shell or `--` hides. Choose with --close-bypass"
+    )]
+    OpaqueCommandLine { name: String },
+    #[error(
+        "it has {name} several times, and each is a way around the sidecar. Keep one, or bind the others to {LOOPBACK}"
+    )]
+    Repeated { name: String },
+}
 
 pub(super) enum Rebind {
     /// Appending instead could leave the old address open, since some such flags are lists.
@@ -21,7 +47,7 @@ pub(super) enum Rebind {
 }
 
 /// `None` when the webhook has no such setting, as far as can be told.
-pub(super) fn find(target: &Target<'_>) -> Result<Option<Rebind>, String> {
+pub(super) fn find(target: &Target<'_>) -> Result<Option<Rebind>, BindError> {
     let from_profile = target
         .profile
         .bind_arg
@@ -35,18 +61,15 @@ pub(super) fn find(target: &Target<'_>) -> Result<Option<Rebind>, String> {
     {
         return Ok(None);
     }
-    Ok(Some(
-        match stated(
-            target,
-            &argument.replace("{port}", &target.port.to_string()),
-        )? {
-            // The profile's flag may be there under another name, as OPA's --addr is in -a.
-            appended @ Rebind::Append(_) if target.settings.bind_arg.is_none() => {
-                recognised(target).unwrap_or(appended)
-            }
-            rebind => rebind,
-        },
-    ))
+    let rebind = stated(
+        target,
+        &argument.replace("{port}", &target.port.to_string()),
+    )?;
+    // The profile's flag may be there under another name, as OPA's --addr is in -a.
+    if matches!(rebind, Rebind::Append(_)) && target.settings.bind_arg.is_none() {
+        return Ok(recognised(target).or(Some(rebind)));
+    }
+    Ok(Some(rebind))
 }
 
 fn is_too_old(target: &Target<'_>) -> bool {
@@ -66,24 +89,25 @@ fn is_too_old(target: &Target<'_>) -> bool {
         .is_some_and(|(tag, since)| tag < since)
 }
 
-fn stated(target: &Target<'_>, argument: &str) -> Result<Rebind, String> {
-    let (name, value) = argument.split_once('=').ok_or(format!(
-        "{argument} has no value. Write --bind-arg=--FLAG={LOOPBACK}"
-    ))?;
+fn stated(target: &Target<'_>, argument: &str) -> Result<Rebind, BindError> {
+    let (name, value) = argument.split_once('=').ok_or(BindError::NoValue {
+        argument: argument.to_owned(),
+    })?;
     let (port, address) = (target.port, value.rsplit("://").next().unwrap_or(value));
     let host = address
         .trim_end_matches('/')
         .strip_suffix(&format!(":{port}"));
     if ![LOOPBACK, "localhost"].contains(&host.unwrap_or(address)) {
-        return Err(format!(
-            "{argument} must leave the webhook at {LOOPBACK} or {LOOPBACK}:{port}, where the sidecar calls it"
-        ));
+        return Err(BindError::NotLoopback {
+            argument: argument.to_owned(),
+            port,
+        });
     }
     let is_indirect = |entry: &Value| entry["name"] == name && !entry["value"].is_string();
     if target.container["env"].items().iter().any(is_indirect) {
-        return Err(format!(
-            "its variable {name} has no plain value to replace. Give it one, or add --bind-arg none and --close-bypass"
-        ));
+        return Err(BindError::IndirectVariable {
+            name: name.to_owned(),
+        });
     }
     let is_private = |flag: &&Flag<'_>| {
         flag.value.starts_with("unix:")
@@ -95,17 +119,19 @@ fn stated(target: &Target<'_>, argument: &str) -> Result<Rebind, String> {
         .filter(|flag| !is_private(flag))
         .collect::<Vec<_>>()[..]
     {
-        [] if name.starts_with('-') && target.command_line.is_opaque => Err(format!(
-            "{name} cannot be added to its command line, which a shell or `--` hides. Choose with --close-bypass"
-        )),
+        [] if name.starts_with('-') && target.command_line.is_opaque => {
+            Err(BindError::OpaqueCommandLine {
+                name: name.to_owned(),
+            })
+        }
         [] => Ok(Rebind::Append(argument.to_owned())),
         [flag] if host.is_none() && flag.host().is_some() => {
             Ok(replace(flag, &format!("{value}:{port}")))
         }
         [flag] => Ok(replace(flag, value)),
-        _ => Err(format!(
-            "it has {name} several times, and each is a way around the sidecar. Keep one, or bind the others to {LOOPBACK}"
-        )),
+        _ => Err(BindError::Repeated {
+            name: name.to_owned(),
+        }),
     }
 }
 
@@ -157,12 +183,12 @@ fn replace(flag: &Flag<'_>, value: &str) -> Rebind {
 }
 
 impl Rebind {
-    pub(super) fn apply(&self, container: &mut Value) -> Result<(), String> {
+    pub(super) fn apply(&self, container: &mut Value) -> Result<(), EditError> {
         match self {
             Self::Replace { pointer, text, .. } => {
                 let slot = container
                     .pointer_mut(pointer)
-                    .ok_or("its command line changed while it was read")?;
+                    .ok_or(EditError::NoArgument)?;
                 *slot = text.as_str().into();
                 Ok(())
             }

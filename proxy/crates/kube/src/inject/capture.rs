@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use webhook_auth_proxy_config::{Config, Guard, Listen};
 
 use super::{
-    CloseBypass, Injection, Notes, bind,
-    bind::Rebind,
-    edit::{at, container, pod_spec, push},
-    network_policy, redirect,
+    CloseBypass, Injection, Notes,
+    bind::{self, BindError, Rebind},
+    edit::{EditError, at, container, pod_spec, push},
+    network_policy::{self, PolicyError},
+    redirect::{self, RedirectError},
     target::Target,
 };
 use crate::manifest::{CommandLine, Object, Pod, admits_port, find, policies_for};
@@ -17,6 +18,49 @@ use crate::manifest::{CommandLine, Object, Pod, admits_port, find, policies_for}
 const FIRST_PORT: u16 = 9790;
 /// Beside 443, the only port that a private GKE control plane can reach.
 const GKE_PORT: u16 = 10250;
+
+/// Why calls cannot be brought to the sidecar, or kept from going around it.
+#[derive(Debug, thiserror::Error)]
+pub enum CaptureError {
+    #[error(
+        "no flag is known that moves its webhook to loopback, so other pods could call around the sidecar. \
+        Choose: --close-bypass redirect, network-policy or none. Or, if it has such a flag, name it: --bind-arg=--FLAG=127.0.0.1"
+    )]
+    BypassUndecided,
+    #[error("it has no free port")]
+    NoFreePort,
+    #[error(
+        "--config-patch moves the sidecar off port {to}, where calls arrive. Remove `listen` from it"
+    )]
+    ListenMoved { to: u16 },
+    #[error("the kubelet cannot probe an admin.listen on loopback. Remove it from --config-patch")]
+    AdminOnLoopback,
+    #[error(
+        "{service} also selects {other}, which would get calls once it leads to the sidecar's port. Narrow its selector, or use --close-bypass redirect"
+    )]
+    SharedService { service: String, other: String },
+    #[error(
+        "it is on hostNetwork, where packet rules would be the node's and no NetworkPolicy applies. \
+        Turn hostNetwork off, or accept the open port with --close-bypass none"
+    )]
+    HostNetwork,
+    #[error(
+        "its Namespace enforces the {level} Pod Security level, which forbids the NET_ADMIN that redirect needs. Use --close-bypass network-policy"
+    )]
+    PodSecurity { level: String },
+    #[error(
+        "on hostNetwork the sidecar cannot bind port {port}. Move the webhook to a port from 1024 up"
+    )]
+    LowPortOnHost { port: u16 },
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(transparent)]
+    Redirect(#[from] RedirectError),
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error(transparent)]
+    Edit(#[from] EditError),
+}
 
 pub(super) struct TrafficCapture {
     strategy: Strategy,
@@ -33,19 +77,17 @@ enum Strategy {
 }
 
 impl TrafficCapture {
-    pub(super) fn choose(target: &Target<'_>, objects: &[&Value]) -> Result<Self, String> {
+    pub(super) fn choose(target: &Target<'_>, objects: &[&Value]) -> Result<Self, CaptureError> {
         let strategy = match (bind::find(target)?, target.settings.close_bypass) {
             (Some(rebind), _) => Strategy::Takeover(rebind),
             (None, Some(choice)) => Strategy::KeepBind(permitted(choice, target, objects)?),
             (None, None) => {
-                return Err("no flag is known that moves its webhook to loopback, so other pods could call around the sidecar. \
-                    Choose: --close-bypass redirect, network-policy or none. Or, if it has such a flag, name it: --bind-arg=--FLAG=127.0.0.1"
-                    .into());
+                return Err(CaptureError::BypassUndecided);
             }
         };
         let used = used_ports(target);
         let mut free = (FIRST_PORT..=u16::MAX).filter(|port| !used.contains(port));
-        let mut next_free = || free.next().ok_or("it has no free port");
+        let mut next_free = || free.next().ok_or(CaptureError::NoFreePort);
         let admin_port = next_free()?;
         let port = match strategy {
             Strategy::Takeover(_) => target.port,
@@ -97,18 +139,14 @@ impl TrafficCapture {
         image: &str,
         injection: &mut Injection,
         notes: &mut Notes,
-    ) -> Result<(), String> {
+    ) -> Result<(), CaptureError> {
         let (from, to) = (target.port, self.port);
         if !config.listen.iter().any(|listen| listen.port() == to) {
-            return Err(format!(
-                "--config-patch moves the sidecar off port {to}, where calls arrive. Remove `listen` from it"
-            ));
+            return Err(CaptureError::ListenMoved { to });
         }
         if matches!(config.admin_listen[..], [Listen::Address(first), ..] if first.ip().is_loopback())
         {
-            return Err(
-                "the kubelet cannot probe an admin.listen on loopback. Remove it from --config-patch".into(),
-            );
+            return Err(CaptureError::AdminOnLoopback);
         }
         match &self.strategy {
             Strategy::Takeover(rebind) => {
@@ -119,10 +157,9 @@ impl TrafficCapture {
                         "--close-bypass is not needed here; --bind-arg none would make it apply",
                     );
                 }
-                rebind
-                    .risk(target)
-                    .into_iter()
-                    .for_each(|risk| notes.risk(risk));
+                if let Some(risk) = rebind.risk(target) {
+                    notes.risk(risk);
+                }
                 allow_low_port(target, &mut injection.workload, notes)?;
             }
             Strategy::KeepBind(CloseBypass::Redirect) => {
@@ -169,17 +206,16 @@ impl TrafficCapture {
         objects: &[&Value],
         injection: &mut Injection,
         notes: &mut Notes,
-    ) -> Result<(), String> {
+    ) -> Result<(), CaptureError> {
         // A port's name keeps out the pods that lack it, and a number does not.
         for (service, entry) in target.service_ports() {
             let is_kept_out =
                 |pod: &&Pod<'_>| pod.is_behind(service) && pod.target_of(entry).is_none();
             if let Some(other) = Pod::templates(objects).iter().find(is_kept_out) {
-                return Err(format!(
-                    "{} also selects {}, which would get calls once it leads to the sidecar's port. Narrow its selector, or use --close-bypass redirect",
-                    service.title(),
-                    other.owner.title()
-                ));
+                return Err(CaptureError::SharedService {
+                    service: service.title(),
+                    other: other.owner.title(),
+                });
             }
         }
         for service in &mut injection.services {
@@ -206,13 +242,9 @@ fn permitted(
     choice: CloseBypass,
     target: &Target<'_>,
     objects: &[&Value],
-) -> Result<CloseBypass, String> {
+) -> Result<CloseBypass, CaptureError> {
     if choice != CloseBypass::None && target.pod.is_on_host_network() {
-        return Err(
-            "it is on hostNetwork, where packet rules would be the node's and no NetworkPolicy applies. \
-            Turn hostNetwork off, or accept the open port with --close-bypass none"
-                .into(),
-        );
+        return Err(CaptureError::HostNetwork);
     }
     let namespace = target
         .namespace
@@ -222,9 +254,9 @@ fn permitted(
         namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].text()
     }) {
         Some(level @ ("baseline" | "restricted")) if choice == CloseBypass::Redirect => {
-            Err(format!(
-                "its Namespace enforces the {level} Pod Security level, which forbids the NET_ADMIN that redirect needs. Use --close-bypass network-policy"
-            ))
+            Err(CaptureError::PodSecurity {
+                level: level.to_owned(),
+            })
         }
         _ => Ok(choice),
     }
@@ -269,7 +301,7 @@ fn allow_low_port(
     target: &Target<'_>,
     workload: &mut Value,
     notes: &mut Notes,
-) -> Result<(), String> {
+) -> Result<(), CaptureError> {
     const SYSCTL: &str = "net.ipv4.ip_unprivileged_port_start";
     if target.port >= 1024
         || target.pod.spec["securityContext"]["sysctls"]
@@ -280,10 +312,7 @@ fn allow_low_port(
         return Ok(());
     }
     if target.pod.is_on_host_network() {
-        return Err(format!(
-            "on hostNetwork the sidecar cannot bind port {}. Move the webhook to a port from 1024 up",
-            target.port
-        ));
+        return Err(CaptureError::LowPortOnHost { port: target.port });
     }
     notes.change(format_args!(
         "sets {SYSCTL}, so that the sidecar can bind port {} without privilege",
@@ -293,5 +322,6 @@ fn allow_low_port(
         pod_spec(workload)?,
         &["securityContext", "sysctls"],
         json!({"name": SYSCTL, "value": target.port.to_string()}),
-    )
+    )?;
+    Ok(())
 }

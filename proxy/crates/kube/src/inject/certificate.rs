@@ -1,6 +1,9 @@
 //! Finds a certificate that the hooks' `caBundle` already trusts.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
@@ -8,6 +11,46 @@ use super::target::Target;
 use crate::manifest::{Flag, find as find_object, mounted_file, mounted_secrets};
 
 const STANDARD_KEYS: (&str, &str) = ("tls.crt", "tls.key");
+
+/// Why the webhook's certificate was not found.
+#[derive(Debug, thiserror::Error)]
+pub enum CertificateError {
+    #[error(
+        "Secret {secret} has {held:?}, not {cert_key} and {key_key}. Add --tls-keys CERT,KEY, or --tls-secret NAME"
+    )]
+    KeysMissing {
+        secret: String,
+        held: BTreeSet<String>,
+        cert_key: String,
+        key_key: String,
+    },
+    #[error(
+        "its certificate {path} is not from one mounted Secret. Name one that the caBundle trusts with --tls-secret"
+    )]
+    NotFromOneSecret { path: PathBuf },
+    #[error("{why}, and name it with --tls-secret")]
+    Unavailable { why: String },
+    #[error(
+        "it mounts the Secrets {names:?}. Name the one with its certificate: --tls-secret NAME"
+    )]
+    SeveralSecrets { names: BTreeSet<String> },
+    #[error(
+        "it mounts no Secret. Name the one with its certificate (--tls-secret NAME) or with its CA (--ca-secret NAME)"
+    )]
+    NoSecret,
+    #[error(
+        "its certificate {value} is not from Secret {secret}. Name one that the caBundle trusts with --tls-secret"
+    )]
+    OutsideSecret { value: String, secret: String },
+    #[error(
+        "it reads {used:?} from Secret {secret} at {directory}, not tls.crt and tls.key. Add --tls-keys CERT,KEY"
+    )]
+    OtherKeys {
+        used: BTreeSet<String>,
+        secret: String,
+        directory: String,
+    },
+}
 
 pub(super) enum Certificate {
     Mounted {
@@ -19,7 +62,10 @@ pub(super) enum Certificate {
     Followed { secret: String, is_ca: bool },
 }
 
-pub(super) fn find(target: &Target<'_>, objects: &[&Value]) -> Result<Certificate, String> {
+pub(super) fn find(
+    target: &Target<'_>,
+    objects: &[&Value],
+) -> Result<Certificate, CertificateError> {
     let settings = &target.settings;
     let keys = settings
         .tls_keys
@@ -61,9 +107,12 @@ pub(super) fn find(target: &Target<'_>, objects: &[&Value]) -> Result<Certificat
             .flat_map(|data| data.keys())
             .collect();
         if !held.is_empty() && [cert_key, key_key].iter().any(|key| !held.contains(key)) {
-            return Err(format!(
-                "Secret {secret} has {held:?}, not {cert_key} and {key_key}. Add --tls-keys CERT,KEY, or --tls-secret NAME"
-            ));
+            return Err(CertificateError::KeysMissing {
+                secret: secret.clone(),
+                held: held.into_iter().cloned().collect(),
+                cert_key: cert_key.clone(),
+                key_key: key_key.clone(),
+            });
         }
     }
     Ok(found)
@@ -77,7 +126,7 @@ fn mounted(secret: &str, (cert_key, key_key): (&str, &str)) -> Certificate {
     }
 }
 
-fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, String> {
+fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, CertificateError> {
     let (hints, command_line) = (&target.profile.certificate, &target.command_line);
     let in_directory = hints.directory.read(command_line).map(|directory| {
         (
@@ -98,10 +147,7 @@ fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, String> {
             Some((cert, key)) if cert.name == key.name => {
                 Ok(Some(mounted(cert.name, (&cert.key, &key.key))))
             }
-            _ => Err(format!(
-                "its certificate {} is not from one mounted Secret. Name one that the caBundle trusts with --tls-secret",
-                cert.display()
-            )),
+            _ => Err(CertificateError::NotFromOneSecret { path: cert.clone() }),
         };
     }
     let followed = [(&hints.secret, false), (&hints.ca_secret, true)]
@@ -112,7 +158,7 @@ fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, String> {
             secret: secret.into(),
             is_ca,
         })),
-        (_, Some(why)) => Err(format!("{why}, and name it with --tls-secret")),
+        (_, Some(why)) => Err(CertificateError::Unavailable { why: why.clone() }),
         _ => Ok(None),
     }
 }
@@ -120,13 +166,17 @@ fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, String> {
 fn only_mounted_secret(
     target: &Target<'_>,
     keys: Option<(&str, &str)>,
-) -> Result<Certificate, String> {
+) -> Result<Certificate, CertificateError> {
     let mounts = mounted_secrets(&target.pod, target.container);
     let names: BTreeSet<_> = mounts.iter().map(|(name, _)| *name).collect();
     let (secret, directory) = match mounts.first() {
         Some(&only) if names.len() == 1 => only,
-        Some(_) => return Err(format!("it mounts the Secrets {names:?}. Name the one with its certificate: --tls-secret NAME")),
-        None => return Err("it mounts no Secret. Name the one with its certificate (--tls-secret NAME) or with its CA (--ca-secret NAME)".into()),
+        Some(_) => {
+            return Err(CertificateError::SeveralSecrets {
+                names: names.into_iter().map(str::to_owned).collect(),
+            });
+        }
+        None => return Err(CertificateError::NoSecret),
     };
     // Files that its flags name in there tell whether the standard keys are a safe guess.
     let in_secret = |path: &str| {
@@ -154,9 +204,10 @@ fn only_mounted_secret(
         .find(is_elsewhere)
         .filter(|_| used.is_empty())
     {
-        return Err(format!(
-            "its certificate {value} is not from Secret {secret}. Name one that the caBundle trusts with --tls-secret"
-        ));
+        return Err(CertificateError::OutsideSecret {
+            value: value.clone(),
+            secret: secret.to_owned(),
+        });
     }
     // The volume's `items` may give other keys the standard names.
     let key_of = |file| in_secret(&format!("{directory}/{file}"));
@@ -166,9 +217,11 @@ fn only_mounted_secret(
             Ok(mounted(secret, (&cert, &key)))
         }
         _ if used.contains(STANDARD_KEYS.0) => Ok(mounted(secret, STANDARD_KEYS)),
-        _ => Err(format!(
-            "it reads {used:?} from Secret {secret} at {directory}, not tls.crt and tls.key. Add --tls-keys CERT,KEY"
-        )),
+        _ => Err(CertificateError::OtherKeys {
+            used,
+            secret: secret.to_owned(),
+            directory: directory.to_owned(),
+        }),
     }
 }
 

@@ -13,16 +13,39 @@ use super::{
     certificate::Certificate,
     edit::merge,
     sidecar::{CONFIG_DIRECTORY, TLS_DIRECTORY},
-    target::Target,
+    target::{OriginError, Target},
 };
 use crate::manifest::{Hook, Object, to_yaml};
+
+/// Why the sidecar's file cannot be written.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigurationError {
+    #[error(
+        "the generated configuration, with any --config-patch merged in, is not valid. In a patch, null removes a key\n{error}"
+    )]
+    Invalid {
+        error: webhook_auth_proxy_config::Error,
+    },
+    #[error("--config-patch sets another mode than --mode. Remove `mode` from it")]
+    ModePatched,
+    #[error(
+        "{path} takes both conversions and admission reviews, and one route cannot. Give the conversion a path of its own"
+    )]
+    MixedRoute { path: String },
+    #[error("--config-patch takes a map of configuration keys")]
+    PatchNotAMap,
+    #[error("`routes` in --config-patch takes a list of routes")]
+    RoutesNotAList,
+    #[error(transparent)]
+    Origin(#[from] OriginError),
+}
 
 pub(super) fn generate(
     target: &Target<'_>,
     capture: &TrafficCapture,
     certificate: &Certificate,
     mode: Mode,
-) -> Result<(String, Config), String> {
+) -> Result<(String, Config), ConfigurationError> {
     let origins = target.origins()?;
     let hosts = origins
         .iter()
@@ -66,15 +89,14 @@ pub(super) fn generate(
     }
     let text = to_yaml(&file);
     let config = Config::parse(text.as_bytes(), Path::new(CONFIG_DIRECTORY));
-    let config = config
-        .map_err(|error| format!("the generated configuration, with any --config-patch merged in, is not valid. In a patch, null removes a key\n{error}"))?;
+    let config = config.map_err(|error| ConfigurationError::Invalid { error })?;
     if config.mode != mode {
-        return Err("--config-patch sets another mode than --mode. Remove `mode` from it".into());
+        return Err(ConfigurationError::ModePatched);
     }
     Ok((text, config))
 }
 
-fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, String> {
+fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, ConfigurationError> {
     let mut by_path: BTreeMap<&str, Vec<&Hook<'_>>> = BTreeMap::new();
     for hook in &target.hooks {
         by_path.entry(&hook.path).or_default().push(hook);
@@ -105,7 +127,7 @@ fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, S
     Ok(routes)
 }
 
-fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, String> {
+fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, ConfigurationError> {
     let bindings: BTreeSet<_> = hooks
         .iter()
         .map(|hook| hook.binding.map(|binding| binding.as_str()))
@@ -113,9 +135,9 @@ fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, String> {
     let binding = match bindings.into_iter().collect::<Vec<_>>()[..] {
         [None] => return Ok(json!({"path": path, "type": "conversion"})),
         [None, ..] => {
-            return Err(format!(
-                "{path} takes both conversions and admission reviews, and one route cannot. Give the conversion a path of its own"
-            ));
+            return Err(ConfigurationError::MixedRoute {
+                path: path.to_owned(),
+            });
         }
         [only] => only,
         _ => None,
@@ -141,15 +163,15 @@ fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, String> {
 }
 
 /// Origins add up. Routes are merged by their `path` or `prefix`, and an entry with neither is for every admission route.
-fn apply(file: &mut Value, patch: &Value) -> Result<(), String> {
+fn apply(file: &mut Value, patch: &Value) -> Result<(), ConfigurationError> {
     let mut patch = patch
         .as_object()
-        .ok_or("--config-patch takes a map of configuration keys")?
+        .ok_or(ConfigurationError::PatchNotAMap)?
         .clone();
     let entries = match patch.shift_remove("routes").unwrap_or_default() {
         Value::Null => Vec::new(),
         Value::Array(entries) if entries.iter().all(Value::is_object) => entries,
-        _ => return Err("`routes` in --config-patch takes a list of routes".into()),
+        _ => return Err(ConfigurationError::RoutesNotAList),
     };
     if let Some(Value::Array(origins)) = patch.get_mut("origins") {
         origins.retain(|origin| !file["origins"].items().contains(origin));
@@ -188,14 +210,12 @@ fn apply(file: &mut Value, patch: &Value) -> Result<(), String> {
             .chain(for_one.iter().filter(|entry| is_for(entry, route)))
             .collect();
         // Null does not remove a key here: an allow-list that a template left empty must stay an error.
-        let settings = applying.into_iter().filter_map(Value::as_object).flatten();
-        route.as_object_mut().into_iter().for_each(|route| {
-            route.extend(
-                settings
-                    .clone()
-                    .map(|(key, value)| (key.clone(), value.clone())),
-            )
-        });
+        let Value::Object(route) = route else {
+            continue;
+        };
+        for (key, value) in applying.into_iter().filter_map(Value::as_object).flatten() {
+            route.insert(key.clone(), value.clone());
+        }
     }
     Ok(())
 }

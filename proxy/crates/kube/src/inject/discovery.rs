@@ -12,6 +12,45 @@ use crate::{
     resolve::{Backend, Confidence, Resolver, Unresolved, Workload, container_on},
 };
 
+/// Why the workloads to inject are not known.
+#[derive(Debug, thiserror::Error)]
+pub enum DiscoveryError {
+    #[error(
+        "--workload {unknown}: the input has no Deployment, StatefulSet or DaemonSet of that name"
+    )]
+    UnknownWorkload { unknown: String },
+    #[error(
+        "{hook}: {why}. Add what is missing to the input, or leave this hook out with --skip {owner}"
+    )]
+    Hook {
+        hook: String,
+        why: DeadEnd,
+        owner: String,
+    },
+    #[error("{workload}: {problem}")]
+    Workload {
+        workload: String,
+        problem: Undecided,
+    },
+    #[error(
+        "the input has no webhook to inject. Include its webhook configuration and Service, also when injecting again. For one that registers itself, describe it with --profile FILE"
+    )]
+    NoWebhook,
+}
+
+/// Which port or container of a workload to front is not known.
+#[derive(Debug, thiserror::Error)]
+pub enum Undecided {
+    #[error(
+        "it serves hooks on the ports {ports:?}, and a sidecar fronts one. Leave it out with --workload, or use a sidecar for each by hand"
+    )]
+    SeveralPorts { ports: BTreeSet<u16> },
+    #[error("--container {name}: its containers are {names}")]
+    UnknownContainer { name: String, names: String },
+    #[error("any of {names} may be the one that listens on {port}. Name it with --container")]
+    SeveralContainers { names: String, port: u16 },
+}
+
 /// Why a hook leads to nothing that can be injected.
 #[derive(Debug)]
 pub enum DeadEnd {
@@ -60,7 +99,7 @@ pub(super) fn discover<'a, 's>(
     options: &Options,
     earlier: impl Fn(&Value) -> Option<&'s Settings>,
     notes: &mut Vec<String>,
-) -> Result<Vec<Target<'a>>, String> {
+) -> Result<Vec<Target<'a>>, DiscoveryError> {
     let candidate = |pod: Pod<'a>| {
         let settings = options.settings.over(earlier(pod.owner));
         Candidate {
@@ -79,9 +118,9 @@ pub(super) fn discover<'a, 's>(
             .iter()
             .any(|found| found.pod.owner.name() == *name)
     }) {
-        return Err(format!(
-            "--workload {unknown}: the input has no Deployment, StatefulSet or DaemonSet of that name"
-        ));
+        return Err(DiscoveryError::UnknownWorkload {
+            unknown: unknown.clone(),
+        });
     }
     let skipped: BTreeSet<_> = candidates
         .iter()
@@ -116,9 +155,11 @@ pub(super) fn discover<'a, 's>(
                 notes.push(format!("risk: {title}: left as it is, since {why}"))
             }
             Err(why) => {
-                return Err(format!(
-                    "{title}: {why}. Add what is missing to the input, or leave this hook out with --skip {owner}"
-                ));
+                return Err(DiscoveryError::Hook {
+                    hook: title,
+                    why,
+                    owner: owner.to_owned(),
+                });
             }
         }
     }
@@ -126,15 +167,15 @@ pub(super) fn discover<'a, 's>(
     let mut targets = Vec::new();
     for candidate in candidates {
         let title = candidate.pod.owner.title();
-        targets.extend(
-            candidate
-                .into_target(objects)
-                .map_err(|problem| format!("{title}: {problem}"))?,
-        );
+        targets.extend(candidate.into_target(objects).map_err(|problem| {
+            DiscoveryError::Workload {
+                workload: title,
+                problem,
+            }
+        })?);
     }
     if targets.is_empty() {
-        let fix = "Include its webhook configuration and Service, also when injecting again. For one that registers itself, describe it with --profile FILE";
-        return Err(format!("the input has no webhook to inject. {fix}"));
+        return Err(DiscoveryError::NoWebhook);
     }
     Ok(targets)
 }
@@ -187,7 +228,7 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    fn into_target(self, objects: &[&'a Value]) -> Result<Option<Target<'a>>, String> {
+    fn into_target(self, objects: &[&'a Value]) -> Result<Option<Target<'a>>, Undecided> {
         let ports: BTreeSet<u16> = self
             .hooks
             .iter()
@@ -198,9 +239,7 @@ impl<'a> Candidate<'a> {
             return Ok(None);
         };
         if ports.len() > 1 {
-            return Err(format!(
-                "it serves hooks on the ports {ports:?}, and a sidecar fronts one. Leave it out with --workload, or use a sidecar for each by hand"
-            ));
+            return Err(Undecided::SeveralPorts { ports });
         }
         let container_index = self.webhook_container(port)?;
         let container = &self.containers()[container_index];
@@ -232,7 +271,7 @@ impl<'a> Candidate<'a> {
         }))
     }
 
-    fn webhook_container(&self, port: u16) -> Result<usize, String> {
+    fn webhook_container(&self, port: u16) -> Result<usize, Undecided> {
         let containers = self.containers();
         let names = containers
             .iter()
@@ -243,13 +282,14 @@ impl<'a> Candidate<'a> {
             let position = containers
                 .iter()
                 .position(|container| container["name"] == *name);
-            return position.ok_or(format!("--container {name}: its containers are {names}"));
+            return position.ok_or(Undecided::UnknownContainer {
+                name: name.clone(),
+                names,
+            });
         }
         container_on(&self.pod, port, |container| {
             self.profile_of(container).is_some()
         })
-        .ok_or(format!(
-            "any of {names} may be the one that listens on {port}. Name it with --container"
-        ))
+        .ok_or(Undecided::SeveralContainers { names, port })
     }
 }

@@ -4,40 +4,54 @@ use serde_json::{Map, Value};
 
 use crate::manifest::Object;
 
+/// The object does not have the shape that Kubernetes gives it.
+#[derive(Debug, thiserror::Error)]
+pub enum EditError {
+    #[error("its command line changed while it was read")]
+    NoArgument,
+    #[error("`{path}` leads through something that is not a map")]
+    NotAMap { path: String },
+    #[error("`{path}` is not a list")]
+    NotAList { path: String },
+    #[error("its container is gone")]
+    NoContainer,
+}
+
 /// The value at `path`, made if it is missing or null.
-pub(super) fn at<'a>(mut value: &'a mut Value, path: &[&str]) -> Result<&'a mut Value, String> {
+pub(super) fn at<'a>(mut value: &'a mut Value, path: &[&str]) -> Result<&'a mut Value, EditError> {
     for key in path {
         if value.is_null() {
             *value = Map::new().into();
         }
-        let map = value.as_object_mut().ok_or_else(|| {
-            format!(
-                "`{}` leads through something that is not a map",
-                path.join(".")
-            )
+        let map = value.as_object_mut().ok_or_else(|| EditError::NotAMap {
+            path: path.join("."),
         })?;
         value = map.entry(*key).or_insert(Value::Null);
     }
     Ok(value)
 }
 
-pub(super) fn push(value: &mut Value, path: &[&str], item: Value) -> Result<(), String> {
+pub(super) fn push(value: &mut Value, path: &[&str], item: Value) -> Result<(), EditError> {
     match at(value, path)? {
         list @ Value::Null => *list = vec![item].into(),
         Value::Array(list) => list.push(item),
-        _ => return Err(format!("`{}` is not a list", path.join("."))),
+        _ => {
+            return Err(EditError::NotAList {
+                path: path.join("."),
+            });
+        }
     }
     Ok(())
 }
 
-pub(super) fn pod_spec(workload: &mut Value) -> Result<&mut Value, String> {
+pub(super) fn pod_spec(workload: &mut Value) -> Result<&mut Value, EditError> {
     at(workload, &["spec", "template", "spec"])
 }
 
-pub(super) fn container(workload: &mut Value, index: usize) -> Result<&mut Value, String> {
+pub(super) fn container(workload: &mut Value, index: usize) -> Result<&mut Value, EditError> {
     at(pod_spec(workload)?, &["containers"])?
         .get_mut(index)
-        .ok_or("its container is gone".into())
+        .ok_or(EditError::NoContainer)
 }
 
 /// A JSON merge patch, in which null removes a key. Lists of named things are merged by name.

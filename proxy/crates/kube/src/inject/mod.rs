@@ -9,11 +9,13 @@ mod configuration;
 mod diff;
 mod discovery;
 mod edit;
+mod error;
 mod injection;
 mod kustomize;
 mod network_policy;
 mod options;
 
+mod preflight;
 mod record;
 mod redirect;
 mod risks;
@@ -25,11 +27,13 @@ use serde_json::Value;
 
 use self::{
     capture::TrafficCapture,
+    error::WorkloadError,
     injection::{Injection, Notes},
     target::Target,
     undo::Restored,
 };
 pub use self::{
+    error::Error,
     kustomize::{COMPONENT_MARK, Component},
     options::{CloseBypass, Mount, Options, Settings},
 };
@@ -42,7 +46,7 @@ pub struct Output<T> {
     pub notes: Vec<String>,
 }
 
-pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, String> {
+pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, Error> {
     let stream = Stream::parse(input)?;
     let restored = Restored::new(&stream.objects())?;
     let Output {
@@ -87,11 +91,11 @@ pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, String>
     })
 }
 
-pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Component>, String> {
+pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Component>, Error> {
     let stream = Stream::parse(input)?;
     let restored = Restored::new(&stream.objects())?;
     if restored.is_injected() {
-        return Err("the input has the sidecar already, and patches need the manifests without it. Run `uninject` first".into());
+        return Err(Error::AlreadyInjected);
     }
     let Output {
         result: injections,
@@ -103,7 +107,7 @@ pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Com
     })
 }
 
-pub fn uninject(input: &[u8]) -> Result<Output<String>, String> {
+pub fn uninject(input: &[u8]) -> Result<Output<String>, Error> {
     let stream = Stream::parse(input)?;
     let (changes, notes) = Restored::new(&stream.objects())?.into_changes();
     Ok(Output {
@@ -112,7 +116,7 @@ pub fn uninject(input: &[u8]) -> Result<Output<String>, String> {
     })
 }
 
-fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injection>>, String> {
+fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injection>>, Error> {
     let objects = restored.objects();
     let earlier = |workload: &Value| {
         restored
@@ -124,7 +128,7 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
         notes: Vec::new(),
     };
     let targets = discovery::discover(&objects, options, earlier, &mut output.notes)?;
-    risks::refuse_ambiguous(&targets, options)?;
+    preflight::refuse_ambiguous(&targets, options)?;
     output
         .notes
         .extend(risks::left_open(&targets, &objects, |workload| {
@@ -138,10 +142,13 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
         if target.settings != options.settings {
             notes.change("keeps the flags of the earlier injection that are not given again; `uninject` first to drop them");
         }
-        let injection = inject_one(&target, &objects, options, &mut notes);
-        output
-            .result
-            .push(injection.map_err(|problem| format!("{}: {problem}", notes.subject))?);
+        let injection = inject_one(&target, &objects, options, &mut notes).map_err(|problem| {
+            Error::Workload {
+                workload: target.pod.owner.title(),
+                problem: Box::new(problem),
+            }
+        })?;
+        output.result.push(injection);
         output.notes.append(&mut notes.lines);
     }
     Ok(output)
@@ -152,8 +159,8 @@ fn inject_one(
     objects: &[&Value],
     options: &Options,
     notes: &mut Notes,
-) -> Result<Injection, String> {
-    risks::refuse_unsupported(target, objects)?;
+) -> Result<Injection, WorkloadError> {
+    preflight::refuse_unsupported(target, objects)?;
     let mut injection = Injection {
         workload: target.pod.owner.clone(),
         services: target.services.iter().copied().cloned().collect(),

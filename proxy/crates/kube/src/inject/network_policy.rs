@@ -8,22 +8,30 @@ use webhook_auth_proxy_config::Config;
 use super::{sidecar::generated, target::Target};
 use crate::manifest::{Object, admits_port, policies_for};
 
+/// Why a NetworkPolicy would not close the port.
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyError {
+    #[error(
+        "{policy} admits port {port}, and policies only add up. Remove that port from it, or use --close-bypass redirect"
+    )]
+    AlreadyAdmitted { policy: String, port: u16 },
+}
+
 /// The policy, and the TCP ports that it opens.
 pub(super) fn generate(
     target: &Target<'_>,
     objects: &[&Value],
     config: &Config,
-) -> Result<(Value, Vec<u16>), String> {
+) -> Result<(Value, Vec<u16>), PolicyError> {
     let existing = policies_for(objects, &target.pod, "Ingress");
     if let Some(open) = existing
         .iter()
         .find(|policy| admits_port(policy, &target.pod, target.port))
     {
-        return Err(format!(
-            "{} admits port {}, and policies only add up. Remove that port from it, or use --close-bypass redirect",
-            open.title(),
-            target.port
-        ));
+        return Err(PolicyError::AlreadyAdmitted {
+            policy: open.title(),
+            port: target.port,
+        });
     }
     // The first policy for a pod closes every port, so it must open again those that the pod is known to serve.
     let declared = target

@@ -6,6 +6,13 @@ use webhook_auth_proxy_config::Mode;
 
 use crate::profile::Profile;
 
+/// Why a flag's value is not a mount.
+#[derive(Debug, thiserror::Error)]
+pub enum MountError {
+    #[error("write NAME=/DIRECTORY")]
+    Malformed,
+}
+
 pub struct Options {
     pub image: String,
     pub mode: Mode,
@@ -85,7 +92,7 @@ pub struct Mount {
 }
 
 impl FromStr for Mount {
-    type Err = &'static str;
+    type Err = MountError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split_once(['=', ':']) {
@@ -93,7 +100,7 @@ impl FromStr for Mount {
                 name: name.into(),
                 path: path.into(),
             }),
-            _ => Err("write NAME=/DIRECTORY"),
+            _ => Err(MountError::Malformed),
         }
     }
 }

@@ -8,11 +8,20 @@ use serde_json::{Value, json};
 use super::{
     Settings,
     diff::{Change, diff},
-    edit::at,
+    edit::{EditError, at},
 };
 use crate::names::RECORD;
 
 const FORMAT_VERSION: u64 = 1;
+
+/// Why the annotation cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error("is damaged. Start again from the manifests without the sidecar")]
+    Damaged,
+    #[error("is from a later release. Use that release")]
+    LaterRelease,
+}
 
 #[derive(Deserialize)]
 pub(super) struct Record {
@@ -40,13 +49,12 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, 
 }
 
 impl Record {
-    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
-        const DAMAGED: &str = "is damaged. Start again from the manifests without the sidecar";
-        let record: Value = serde_json::from_str(text).or(Err(DAMAGED))?;
+    pub(super) fn parse(text: &str) -> Result<Self, RecordError> {
+        let record: Value = serde_json::from_str(text).or(Err(RecordError::Damaged))?;
         match record["version"].as_u64() {
-            Some(FORMAT_VERSION) => serde_json::from_value(record).or(Err(DAMAGED)),
-            Some(_) => Err("is from a later release. Use that release"),
-            None => Err(DAMAGED),
+            Some(FORMAT_VERSION) => serde_json::from_value(record).or(Err(RecordError::Damaged)),
+            Some(_) => Err(RecordError::LaterRelease),
+            None => Err(RecordError::Damaged),
         }
     }
 
@@ -68,7 +76,7 @@ pub(super) fn write(
     original: &Value,
     changed: &mut Value,
     settings: Option<&Settings>,
-) -> Result<(), String> {
+) -> Result<(), EditError> {
     const PLACE: [&str; 3] = ["metadata", "annotations", RECORD];
     // A placeholder first, so that the way back removes the annotation too.
     *at(changed, &PLACE)? = "".into();

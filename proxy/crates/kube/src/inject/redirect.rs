@@ -5,13 +5,17 @@ use serde_json::{Value, json};
 use super::target::Target;
 use crate::{manifest::split_image, names::REDIRECT_CONTAINER};
 
-pub(super) fn image(target: &Target<'_>, image: &str) -> Result<String, String> {
+/// Why the init container cannot be written.
+#[derive(Debug, thiserror::Error)]
+pub enum RedirectError {
+    #[error("the redirect image cannot be derived from a digest. Name it with --redirect-image")]
+    ImageByDigest,
+}
+
+pub(super) fn image(target: &Target<'_>, image: &str) -> Result<String, RedirectError> {
     match (&target.settings.redirect_image, split_image(image)) {
         (Some(given), _) => Ok(given.clone()),
-        (None, _) if image.contains('@') => Err(
-            "the redirect image cannot be derived from a digest. Name it with --redirect-image"
-                .into(),
-        ),
+        (None, _) if image.contains('@') => Err(RedirectError::ImageByDigest),
         (None, (repository, tag)) => {
             Ok(format!("{repository}:{}-redirect", tag.unwrap_or("latest")))
         }

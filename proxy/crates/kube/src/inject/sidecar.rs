@@ -1,6 +1,6 @@
 //! The container, its volumes and its ConfigMap.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::Config;
@@ -8,7 +8,7 @@ use webhook_auth_proxy_config::Config;
 use super::{
     Injection, Notes,
     certificate::Certificate,
-    edit::{at, container, merge, pod_spec, push},
+    edit::{EditError, at, container, merge, pod_spec, push},
     target::Target,
 };
 use crate::{
@@ -27,6 +27,21 @@ const MEMORY_REQUEST: &str = "16Mi";
 /// The webhook outlives the sidecar's delay by this much, so that the last calls find it there.
 const SLEEP_MARGIN_SECONDS: u64 = 2;
 const DEFAULT_GRACE_SECONDS: u64 = 30;
+
+/// Why the container cannot be added.
+#[derive(Debug, thiserror::Error)]
+pub enum SidecarError {
+    #[error("admin.listen is empty")]
+    NoAdminPort,
+    #[error("two volumes would be mounted at {directory}. Choose another directory")]
+    MountedTwice { directory: PathBuf },
+    #[error(
+        "nothing provides {file}. Add --mount-secret NAME={directory} or --mount-configmap NAME={directory}"
+    )]
+    NotMounted { file: PathBuf, directory: PathBuf },
+    #[error(transparent)]
+    Edit(#[from] EditError),
+}
 
 /// An object that exists only for this workload's sidecar.
 pub(super) fn generated(
@@ -55,7 +70,7 @@ pub(super) fn add(
     image: &str,
     injection: &mut Injection,
     notes: &mut Notes,
-) -> Result<(), String> {
+) -> Result<(), SidecarError> {
     let config_map = generated(
         "v1",
         "ConfigMap",
@@ -128,12 +143,12 @@ pub(super) fn add(
     order_shutdown(target, config, &mut injection.workload, notes)
 }
 
-fn sidecar(target: &Target<'_>, config: &Config, image: &str) -> Result<Value, String> {
+fn sidecar(target: &Target<'_>, config: &Config, image: &str) -> Result<Value, SidecarError> {
     let admin_port = config
         .admin_listen
         .first()
         .map(|listen| listen.port())
-        .ok_or("admin.listen is empty")?;
+        .ok_or(SidecarError::NoAdminPort)?;
     let probe = |path: &str, period: u32, failures: u32| json!({"httpGet": {"path": path, "port": admin_port}, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures});
     let mut sidecar = json!({
         "name": CONTAINER,
@@ -245,7 +260,7 @@ fn volumes(
     volumes
 }
 
-fn require_mounted(config: &Config, sidecar: &Value) -> Result<(), String> {
+fn require_mounted(config: &Config, sidecar: &Value) -> Result<(), SidecarError> {
     let directories: Vec<_> = sidecar["volumeMounts"]
         .items()
         .iter()
@@ -256,10 +271,9 @@ fn require_mounted(config: &Config, sidecar: &Value) -> Result<(), String> {
         .enumerate()
         .find_map(|(index, path)| directories[..index].contains(path).then_some(path))
     {
-        return Err(format!(
-            "two volumes would be mounted at {}. Choose another directory",
-            twice.display()
-        ));
+        return Err(SidecarError::MountedTwice {
+            directory: twice.to_path_buf(),
+        });
     }
     let is_mounted = |file: &Path| {
         directories.iter().any(|directory| {
@@ -271,11 +285,11 @@ fn require_mounted(config: &Config, sidecar: &Value) -> Result<(), String> {
         .find(|file| !is_mounted(file))
     {
         Some(file) => {
-            let directory = file.parent().unwrap_or(file).display();
-            Err(format!(
-                "nothing provides {}. Add --mount-secret NAME={directory} or --mount-configmap NAME={directory}",
-                file.display()
-            ))
+            let directory = file.parent().unwrap_or(file).to_owned();
+            Err(SidecarError::NotMounted {
+                file: file.to_owned(),
+                directory,
+            })
         }
         None => Ok(()),
     }
@@ -287,7 +301,7 @@ fn order_shutdown(
     config: &Config,
     workload: &mut Value,
     notes: &mut Notes,
-) -> Result<(), String> {
+) -> Result<(), SidecarError> {
     let seconds = config.shutdown_delay.as_secs() + SLEEP_MARGIN_SECONDS;
     if !target.container["lifecycle"]["preStop"].is_null() {
         notes.risk(format_args!("the webhook keeps its own preStop hook; calls can be delayed during a rollout unless that takes {seconds} s or more"));

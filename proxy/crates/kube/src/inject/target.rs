@@ -10,6 +10,15 @@ use crate::{
     profile::Profile,
 };
 
+/// Why the origins are not known.
+#[derive(Debug, thiserror::Error)]
+pub enum OriginError {
+    #[error(
+        "nothing in the input tells its namespace, which is part of the audience. Add --namespace"
+    )]
+    NoNamespace,
+}
+
 /// A workload to inject, with all that is known about its webhook.
 pub(super) struct Target<'a> {
     pub pod: Pod<'a>,
@@ -37,7 +46,7 @@ impl Target<'_> {
         all.filter(|(_, entry)| self.pod.target_of(entry) == Some(self.port))
     }
 
-    pub(super) fn origins(&self) -> Result<Vec<String>, String> {
+    pub(super) fn origins(&self) -> Result<Vec<String>, OriginError> {
         let mut origins: BTreeSet<_> = self.hooks.iter().map(|hook| hook.origin.clone()).collect();
         origins.extend(
             self.profile
@@ -51,9 +60,7 @@ impl Target<'_> {
             .filter(|_| !self.profile.routes.is_empty())
         {
             let namespace = service.namespace().or(self.namespace.as_deref());
-            let namespace = namespace.ok_or(
-                "nothing in the input tells its namespace, which is part of the audience. Add --namespace",
-            )?;
+            let namespace = namespace.ok_or(OriginError::NoNamespace)?;
             origins.insert(format!(
                 "https://{}.{namespace}.svc:{}",
                 service.name(),

@@ -6,12 +6,33 @@ use serde_json::Value;
 
 use super::{
     Settings,
-    record::{self, Record},
+    edit::EditError,
+    record::{self, Record, RecordError},
 };
 use crate::{
     manifest::{Changes, Object, Pod},
     names::{CONTAINER, GENERATED_FOR, RECORD},
 };
+
+/// Why the way back cannot be followed, or recorded.
+#[derive(Debug, thiserror::Error)]
+pub enum UndoError {
+    #[error("{object}: its annotation {RECORD} {problem}")]
+    Unreadable {
+        object: String,
+        problem: RecordError,
+    },
+    #[error(
+        "{workload} has its sidecar from --kustomize, and no record of the way back. Remove the component from the kustomization"
+    )]
+    FromKustomize { workload: String },
+    #[error("an object has gone missing")]
+    NoOriginal,
+    #[error("two workloads need different changes to {object}. Use --close-bypass redirect")]
+    ConflictingChanges { object: String },
+    #[error(transparent)]
+    Edit(#[from] EditError),
+}
 
 /// The input as it would be had it never been injected. Positions stay those of the input.
 pub(super) struct Restored<'a> {
@@ -21,7 +42,7 @@ pub(super) struct Restored<'a> {
 }
 
 impl<'a> Restored<'a> {
-    pub(super) fn new(input: &[&'a Value]) -> Result<Self, String> {
+    pub(super) fn new(input: &[&'a Value]) -> Result<Self, UndoError> {
         let mut restored = Self {
             input: input.to_vec(),
             undone: BTreeMap::new(),
@@ -31,8 +52,9 @@ impl<'a> Restored<'a> {
             let Some(text) = object["metadata"]["annotations"][RECORD].as_str() else {
                 continue;
             };
-            let record = Record::parse(text).map_err(|problem| {
-                format!("{}: its annotation {RECORD} {problem}", object.title())
+            let record = Record::parse(text).map_err(|problem| UndoError::Unreadable {
+                object: object.title(),
+                problem,
             })?;
             let mut original = (*object).clone();
             restored
@@ -53,10 +75,9 @@ impl<'a> Restored<'a> {
                 && restored.generated_for(pod.owner).next().is_some()
         };
         if let Some(patched) = Pod::templates(input).iter().find(is_patched) {
-            return Err(format!(
-                "{} has its sidecar from --kustomize, and no record of the way back. Remove the component from the kustomization",
-                patched.owner.title()
-            ));
+            return Err(UndoError::FromKustomize {
+                workload: patched.owner.title(),
+            });
         }
         Ok(restored)
     }
@@ -119,10 +140,8 @@ impl<'a> Restored<'a> {
         mut changed: Value,
         settings: Option<Settings>,
         changes: &mut Changes,
-    ) -> Result<usize, String> {
-        let (position, original) = self
-            .original(&changed)
-            .ok_or("an object has gone missing")?;
+    ) -> Result<usize, UndoError> {
+        let (position, original) = self.original(&changed).ok_or(UndoError::NoOriginal)?;
         if changed != *original {
             record::write(original, &mut changed, settings.as_ref())?;
         }
@@ -130,10 +149,9 @@ impl<'a> Restored<'a> {
         match changes.get(&position).and_then(|objects| objects.last()) {
             Some(_) if changed == *original => {}
             Some(other) if other != original && *other != changed => {
-                return Err(format!(
-                    "two workloads need different changes to {}. Use --close-bypass redirect",
-                    original.title()
-                ));
+                return Err(UndoError::ConflictingChanges {
+                    object: original.title(),
+                });
             }
             _ => drop(changes.insert(position, vec![changed])),
         }

@@ -5,7 +5,16 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use webhook_auth_proxy_config::decode_text;
 
-use super::{Object, from_yaml, to_yaml};
+use super::{Object, YamlError, from_yaml, to_yaml};
+
+/// Why bytes are not manifests.
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    #[error("{0}")]
+    Encoding(String),
+    #[error("the input is not valid YAML or JSON: {0}")]
+    Syntax(#[from] YamlError),
+}
 
 /// By position in [`Stream::objects`]: the objects that take that one's place.
 pub type Changes = BTreeMap<usize, Vec<Value>>;
@@ -23,11 +32,14 @@ struct Document {
 }
 
 impl Stream {
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = decode_text(bytes)?;
+    pub fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
+        let text = decode_text(bytes).map_err(ParseError::Encoding)?;
         let json = json_documents(&text);
         let is_json = json.is_some();
-        let documents = json.map_or_else(|| yaml_documents(&text), Ok)?;
+        let documents = match json {
+            Some(documents) => documents,
+            None => yaml_documents(&text)?,
+        };
         let byte_order_mark = if bytes.starts_with("\u{FEFF}".as_bytes()) {
             "\u{FEFF}"
         } else {
@@ -98,7 +110,9 @@ impl Document {
 }
 
 fn json_documents(text: &str) -> Option<Vec<Document>> {
-    text.trim_start().starts_with(['{', '[']).then_some(())?;
+    if !text.trim_start().starts_with(['{', '[']) {
+        return None;
+    }
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
     let (mut documents, mut start) = (Vec::new(), 0);
     while let Some(value) = values.next() {
@@ -113,7 +127,7 @@ fn json_documents(text: &str) -> Option<Vec<Document>> {
 }
 
 /// Splits at `---` lines before parsing, as Kubernetes does.
-fn yaml_documents(text: &str) -> Result<Vec<Document>, String> {
+fn yaml_documents(text: &str) -> Result<Vec<Document>, ParseError> {
     let mut texts: Vec<(usize, String)> = Vec::new();
     for (index, line) in text.split_inclusive('\n').enumerate() {
         match texts.last_mut() {
@@ -122,8 +136,7 @@ fn yaml_documents(text: &str) -> Result<Vec<Document>, String> {
         }
     }
     let parse = |(first_line, text): (usize, String)| {
-        let value = from_yaml(&text, first_line)
-            .map_err(|problem| format!("the input is not valid YAML or JSON: {problem}"))?;
+        let value = from_yaml(&text, first_line)?;
         Ok(Document { text, value })
     };
     texts.into_iter().map(parse).collect()
@@ -158,16 +171,19 @@ fn rewrite(value: &Value, position: &mut usize, changes: &Changes) -> Option<Vec
         .iter()
         .map(|item| rewrite(item, position, changes))
         .collect();
-    rewritten.iter().find(|replacement| replacement.is_some())?;
+    if rewritten.iter().all(Option::is_none) {
+        return None;
+    }
     let items = rewritten
         .into_iter()
         .zip(items)
         .flat_map(|(new, old)| new.unwrap_or_else(|| vec![old.clone()]));
     let mut list = value.clone();
-    *(if list.is_array() {
+    let slot = if list.is_array() {
         &mut list
     } else {
         list.get_mut("items")?
-    }) = items.collect();
+    };
+    *slot = items.collect();
     Some(vec![list])
 }

@@ -10,17 +10,53 @@ const MAX_DEPTH: usize = 256;
 /// A few lines of aliases can otherwise expand to gigabytes.
 const MAX_ALIASED_BYTES: usize = 64 << 20;
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct YamlError {
+    line: usize,
+    problem: Problem,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum Problem {
+    /// In the parser's words.
+    #[error("{0}")]
+    Syntax(String),
+    #[error("a collection ends that never began")]
+    UnopenedCollection,
+    #[error("an alias refers to its own parent")]
+    RecursiveAlias,
+    #[error("its aliases expand to too much")]
+    TooManyAliases,
+    #[error("it is nested too deeply")]
+    TooDeep,
+    #[error("a document starts here. Put `---` on a line of its own")]
+    SecondDocument,
+    #[error("`<<` takes a map or a list of maps")]
+    BadMerge,
+    #[error("a key must be a scalar. Is this a template that was never rendered?")]
+    KeyNotScalar,
+    #[error("!!binary takes base64")]
+    BadBinary,
+}
+
 /// One document, which starts at `first_line` of its file. An empty one is null.
-pub fn from_yaml(text: &str, first_line: usize) -> Result<Value, String> {
+pub fn from_yaml(text: &str, first_line: usize) -> Result<Value, YamlError> {
     let mut builder = Builder::default();
-    let at = |line: usize, problem: &dyn std::fmt::Display| {
-        format!("line {}: {problem}", first_line + line.saturating_sub(1))
+    let at = |line: usize, problem| YamlError {
+        line: first_line + line.saturating_sub(1),
+        problem,
     };
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| at(error.marker().line(), &error.info()))?;
+        let (event, span) = event.map_err(|error| {
+            at(
+                error.marker().line(),
+                Problem::Syntax(error.info().to_string()),
+            )
+        })?;
         builder
             .take(event)
-            .map_err(|problem| at(span.start.line(), &problem))?;
+            .map_err(|problem| at(span.start.line(), problem))?;
     }
     Ok(builder.document.unwrap_or_default())
 }
@@ -53,7 +89,7 @@ enum Key {
 }
 
 impl Builder {
-    fn take(&mut self, event: Event<'_>) -> Result<(), &'static str> {
+    fn take(&mut self, event: Event<'_>) -> Result<(), Problem> {
         let leaf = |length: usize| Extent {
             bytes: size_of::<Value>() + length,
             depth: 1,
@@ -70,10 +106,7 @@ impl Builder {
             Event::SequenceStart { anchor_id, .. } => open(Value::Array(Vec::new()), anchor_id),
             Event::MappingStart { anchor_id, .. } => open(Value::Object(Map::new()), anchor_id),
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let done = self
-                    .open
-                    .pop()
-                    .ok_or("a collection ends that never began")?;
+                let done = self.open.pop().ok_or(Problem::UnopenedCollection)?;
                 self.add(done.value, done.extent, done.anchor)?;
             }
             Event::Scalar {
@@ -101,7 +134,7 @@ impl Builder {
                     .anchors
                     .get(&anchor_id)
                     .cloned()
-                    .ok_or("an alias refers to its own parent")?;
+                    .ok_or(Problem::RecursiveAlias)?;
                 self.charge(extent)?;
                 self.add(value, extent, 0)?;
             }
@@ -110,27 +143,28 @@ impl Builder {
         Ok(())
     }
 
-    fn charge(&mut self, copied: Extent) -> Result<(), &'static str> {
+    fn charge(&mut self, copied: Extent) -> Result<(), Problem> {
         self.aliased_bytes += copied.bytes;
         if self.aliased_bytes > MAX_ALIASED_BYTES {
-            Err("its aliases expand to too much")
+            Err(Problem::TooManyAliases)
         } else {
             Ok(())
         }
     }
 
-    fn add(&mut self, value: Value, extent: Extent, anchor: usize) -> Result<(), &'static str> {
+    fn add(&mut self, value: Value, extent: Extent, anchor: usize) -> Result<(), Problem> {
         if extent.depth + self.open.len() > MAX_DEPTH {
-            return Err("it is nested too deeply");
+            return Err(Problem::TooDeep);
         }
         if anchor != 0 {
             self.charge(extent)?;
             self.anchors.insert(anchor, (value.clone(), extent));
         }
         let Some(parent) = self.open.last_mut() else {
-            return self.document.replace(value).map_or(Ok(()), |_| {
-                Err("a document starts here. Put `---` on a line of its own")
-            });
+            return match self.document.replace(value) {
+                None => Ok(()),
+                Some(_) => Err(Problem::SecondDocument),
+            };
         };
         parent.extent = Extent {
             bytes: parent.extent.bytes + extent.bytes,
@@ -148,13 +182,13 @@ impl Builder {
                 };
                 for source in sources.into_iter().rev() {
                     let Value::Object(source) = source else {
-                        return Err("`<<` takes a map or a list of maps");
+                        return Err(Problem::BadMerge);
                     };
                     map.extend(source);
                 }
             }
             (_, _, Value::Array(_) | Value::Object(_)) => {
-                return Err("a key must be a scalar. Is this a template that was never rendered?");
+                return Err(Problem::KeyNotScalar);
             }
             (_, _, Value::String(key)) => parent.key = Some(Key::Name(key)),
             (_, _, key) => parent.key = Some(Key::Name(key.to_string())),
@@ -167,26 +201,22 @@ fn is_plain(style: ScalarStyle) -> bool {
     matches!(style, ScalarStyle::Plain { .. })
 }
 
-fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'static str> {
-    Ok(
-        match tag
-            .map(|tag| {
-                tag.suffix_in_namespace("tag:yaml.org,2002:")
-                    .unwrap_or_default()
-            })
-            .as_deref()
-        {
-            Some("binary") => {
-                let bytes = BASE64_STANDARD
-                    .decode(text.split_whitespace().collect::<String>())
-                    .or(Err("!!binary takes base64"))?;
-                String::from_utf8_lossy(&bytes).into()
-            }
-            Some("int" | "float" | "bool" | "null") => plain_scalar(text),
-            None if is_plain(style) => plain_scalar(text),
-            _ => text.into(),
-        },
-    )
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Problem> {
+    let tag = tag.map(|tag| {
+        tag.suffix_in_namespace("tag:yaml.org,2002:")
+            .unwrap_or_default()
+    });
+    Ok(match tag.as_deref() {
+        Some("binary") => {
+            let bytes = BASE64_STANDARD
+                .decode(text.split_whitespace().collect::<String>())
+                .or(Err(Problem::BadBinary))?;
+            String::from_utf8_lossy(&bytes).into()
+        }
+        Some("int" | "float" | "bool" | "null") => plain_scalar(text),
+        None if is_plain(style) => plain_scalar(text),
+        _ => text.into(),
+    })
 }
 
 pub(super) fn plain_scalar(text: &str) -> Value {

@@ -5,8 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::{
     CertificateError, Error,
-    client::{WebPkiServerVerifier, danger::ServerCertVerifier},
-    pki_types::{ServerName, UnixTime},
+    client::{VerifierBuilderError, WebPkiServerVerifier, danger::ServerCertVerifier},
+    pki_types::{InvalidDnsNameError, ServerName, UnixTime},
 };
 use webhook_auth_proxy_config::TlsSource;
 
@@ -21,6 +21,23 @@ use crate::{
 use webhook_auth_proxy_auth::{pki, pki::Chain, status::Time};
 
 const TWO_WEEKS: Duration = Duration::from_secs(14 * 24 * 3600);
+
+/// Why the API server would not trust a chain.
+#[derive(Debug, thiserror::Error)]
+enum Distrust {
+    #[error(transparent)]
+    Roots(pki::Error),
+    #[error(transparent)]
+    Rejected(Error),
+    #[error("the bundle is empty or not PEM")]
+    NoBundle,
+    #[error("another CA signed it")]
+    OtherIssuer,
+    #[error(transparent)]
+    Verifier(#[from] VerifierBuilderError),
+    #[error(transparent)]
+    Host(#[from] InvalidDnsNameError),
+}
 
 /// What the replicas serve, or else what the Secret in the manifests holds.
 fn chains(sidecar: &Sidecar<'_>, facts: &Facts) -> Vec<Chain> {
@@ -73,30 +90,30 @@ pub(super) fn trust(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> Op
     Some(Finding::new(Kind::UntrustedCertificate, hook.title(), message, fix).making(State::Broken))
 }
 
-fn verify(chain: &Chain, bundle: &[u8], host: &str, facts: &Facts) -> Result<(), String> {
+fn verify(chain: &Chain, bundle: &[u8], host: &str, facts: &Facts) -> Result<(), Distrust> {
     let Some((leaf, rest)) = chain.split_first() else {
         return Ok(());
     };
     // Go trusts a certificate that is itself in the bundle. So does this for the CA of `issueFor`, from manifests.
     if pki::certificates(bundle)
-        .or(Err("the bundle is empty or not PEM"))?
+        .or(Err(Distrust::NoBundle))?
         .contains(leaf)
     {
         return Ok(());
     }
-    let verifier =
-        WebPkiServerVerifier::builder_with_provider(pki::roots(bundle)?, pki::provider()).build();
-    let name = ServerName::try_from(host).map_err(|error| error.to_string())?;
+    let verifier = WebPkiServerVerifier::builder_with_provider(
+        pki::roots(bundle).map_err(Distrust::Roots)?,
+        pki::provider(),
+    )
+    .build();
+    let name = ServerName::try_from(host)?;
     let now = UnixTime::since_unix_epoch(facts.now.duration_since(UNIX_EPOCH).unwrap_or_default());
-    match verifier
-        .map_err(|error| error.to_string())?
-        .verify_server_cert(leaf, rest, &name, &[], now)
-    {
+    match verifier?.verify_server_cert(leaf, rest, &name, &[], now) {
         Ok(_) => Ok(()),
         Err(Error::InvalidCertificate(
             CertificateError::UnknownIssuer | CertificateError::BadSignature,
-        )) => Err("another CA signed it".into()),
-        Err(error) => Err(error.to_string()),
+        )) => Err(Distrust::OtherIssuer),
+        Err(error) => Err(Distrust::Rejected(error)),
     }
 }
 

@@ -20,6 +20,7 @@ const USUAL_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 pub(super) fn configuration(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
     let (message, fix) = match (&sidecar.config, &sidecar.config_file) {
         (Some(Err(error)), _) => {
+            let error = error.to_string();
             let first_line = error.lines().next().unwrap_or_default();
             (
                 format!("its configuration is not valid, so no new pod can start: {first_line}"),

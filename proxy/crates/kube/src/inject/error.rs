@@ -1,0 +1,49 @@
+//! Every reason for `inject` to stop, gathered from its steps.
+
+use super::{
+    capture::CaptureError,
+    certificate::CertificateError,
+    configuration::ConfigurationError,
+    discovery::DiscoveryError,
+    preflight::{Conflict, Unsupported},
+    sidecar::SidecarError,
+    undo::UndoError,
+};
+use crate::manifest::ParseError;
+
+/// Why there is no output.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the input has the sidecar already, and patches need the manifests without it. Run `uninject` first"
+    )]
+    AlreadyInjected,
+    #[error("{workload}: {problem}")]
+    Workload {
+        workload: String,
+        problem: Box<WorkloadError>,
+    },
+    #[error(transparent)]
+    Parse(#[from] ParseError),
+    #[error(transparent)]
+    Undo(#[from] UndoError),
+    #[error(transparent)]
+    Discovery(#[from] DiscoveryError),
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+}
+
+/// Why one workload cannot be injected. It says nothing about the others.
+#[derive(Debug, thiserror::Error)]
+pub enum WorkloadError {
+    #[error(transparent)]
+    Unsupported(#[from] Unsupported),
+    #[error(transparent)]
+    Capture(#[from] CaptureError),
+    #[error(transparent)]
+    Certificate(#[from] CertificateError),
+    #[error(transparent)]
+    Configuration(#[from] ConfigurationError),
+    #[error(transparent)]
+    Sidecar(#[from] SidecarError),
+}

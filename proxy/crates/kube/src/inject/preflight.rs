@@ -1,0 +1,156 @@
+//! What stops `inject` before it changes anything.
+
+use serde_json::{Value, json};
+
+use super::{Options, target::Target};
+use crate::{
+    manifest::{CommandLine, Flag, Object, declares, split_image},
+    names::CONTAINER,
+};
+
+/// Two workloads that cannot be injected in one run.
+#[derive(Debug, thiserror::Error)]
+pub enum Conflict {
+    #[error("{both} would share a ConfigMap. Rename one of them")]
+    SharedConfigMap { both: String },
+    #[error(
+        "{flag} would apply to both {both}. Say which with --workload, and pipe the result through `inject` again for the rest"
+    )]
+    SharedFlag { flag: &'static str, both: String },
+}
+
+/// A workload that a sidecar cannot front as it is.
+#[derive(Debug, thiserror::Error)]
+pub enum Unsupported {
+    #[error(
+        "it has a container named {CONTAINER} that `inject` did not add. Remove it, or leave this workload out with --workload"
+    )]
+    ForeignSidecar,
+    #[error("it has no metadata.name, from which its ConfigMap takes its own")]
+    NoName,
+    #[error(
+        "its init container {name} has the webhook's port, and only an ordinary one can be fronted. If the webhook is another, name it with --container"
+    )]
+    InitContainer { name: String },
+    #[error(
+        "{api_service} uses the same port, and needs the API server's client certificate, which the sidecar cannot present. Give the webhook a port of its own"
+    )]
+    SharedWithApiService { api_service: String },
+    #[error(
+        "its setting {name} demands client certificates, and the sidecar cannot present the API server's. \
+        Remove it and set clientCertificates in --config-patch; or, if it is about something else, add --ignore-flag {name}"
+    )]
+    ClientCertificates { name: String },
+}
+
+/// About several workloads at once.
+pub(super) fn refuse_ambiguous(targets: &[Target<'_>], options: &Options) -> Result<(), Conflict> {
+    let settings = &options.settings;
+    let given = [
+        ("--tls-secret", &settings.tls_secret),
+        ("--ca-secret", &settings.ca_secret),
+        ("--bind-arg", &settings.bind_arg),
+    ];
+    let for_one_product = given
+        .iter()
+        .find(|(_, value)| value.is_some() && options.workloads.is_empty());
+    let product = |target: &Target<'_>| split_image(target.container["image"].text()).0.to_owned();
+    for (index, one) in targets.iter().enumerate() {
+        for other in &targets[..index] {
+            let both = format!("{} and {}", other.pod.owner.title(), one.pod.owner.title());
+            if (one.pod.owner.name(), &one.namespace) == (other.pod.owner.name(), &other.namespace)
+            {
+                return Err(Conflict::SharedConfigMap { both });
+            }
+            if let Some((flag, _)) = for_one_product.filter(|_| product(one) != product(other)) {
+                return Err(Conflict::SharedFlag { flag, both });
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn refuse_unsupported(
+    target: &Target<'_>,
+    objects: &[&Value],
+) -> Result<(), Unsupported> {
+    if target.pod.owner.name().is_empty() {
+        return Err(Unsupported::NoName);
+    }
+    if target.settings.container.is_none()
+        && let Some(early) = target.pod.spec["initContainers"]
+            .items()
+            .iter()
+            .find(|one| declares(one, target.port))
+    {
+        return Err(Unsupported::InitContainer {
+            name: early["name"].text().to_owned(),
+        });
+    }
+    let shares_the_port = |object: &&&Value| {
+        let reference = &object["spec"]["service"];
+        object.kind() == "APIService"
+            && target.service_ports().any(|(service, entry)| {
+                reference["name"] == service.name()
+                    && service.may_be_in(reference["namespace"].as_str())
+                    && entry["port"].port() == reference["port"].port().or(Some(443))
+            })
+    };
+    if let Some(api) = objects.iter().find(shares_the_port) {
+        return Err(Unsupported::SharedWithApiService {
+            api_service: api.title(),
+        });
+    }
+    if target
+        .pod
+        .containers()
+        .any(|container| container["name"] == CONTAINER)
+    {
+        return Err(Unsupported::ForeignSidecar);
+    }
+    let is_ignored = |flag: &Flag<'_>| {
+        target
+            .settings
+            .ignored_flags
+            .iter()
+            .any(|name| name.trim_start_matches('-') == flag.name)
+    };
+    // A shell's script cannot be edited, but its words can be read.
+    let words = ["command", "args"]
+        .into_iter()
+        .flat_map(|list| target.container[list].items());
+    let script =
+        json!({"args": words.flat_map(|word| word.text().split_whitespace()).collect::<Vec<_>>()});
+    let in_script = CommandLine::of(&script);
+    let mut flags = target.command_line.flags.iter().chain(&in_script.flags);
+    match flags.find(|flag| demands_client_certificates(flag) && !is_ignored(flag)) {
+        Some(Flag { name, .. }) => Err(Unsupported::ClientCertificates {
+            name: (*name).to_owned(),
+        }),
+        None => Ok(()),
+    }
+}
+
+fn demands_client_certificates(flag: &Flag<'_>) -> bool {
+    let words = format!(" {} ", flag.words());
+    let has_any = |phrases: &[&str]| {
+        phrases
+            .iter()
+            .any(|phrase| words.contains(&format!(" {phrase} ")))
+    };
+    let is_on = !matches!(
+        flag.value.to_lowercase().as_str(),
+        "" | "false" | "none" | "off" | "0"
+    );
+    let is_about_clients = has_any(&[
+        "client ca",
+        "client cn",
+        "client verification",
+        "client auth",
+        "verify client",
+        "require client",
+        "mtls",
+    ]);
+    (is_about_clients && is_on && !has_any(&["metrics", "requestheader"]))
+        || (flag.name == "authentication" && flag.value == "tls")
+}
