@@ -29,13 +29,18 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(command: &mut Command) -> Self {
+        Self::start_with_stderr(command, None)
+    }
+
+    /// With `None`, stderr is part of [`Self::output`].
+    pub fn start_with_stderr(command: &mut Command, stderr: Option<Stdio>) -> Self {
         let output = NamedTempFile::new().unwrap();
         let file = || output.as_file().try_clone().unwrap();
         let name = command.get_program().display().to_string();
         let spawned = command
             .stdin(Stdio::null())
             .stdout(file())
-            .stderr(file())
+            .stderr(stderr.unwrap_or_else(|| file().into()))
             .spawn();
         let child = spawned.unwrap_or_else(|error| {
             panic!("cannot run {name}: {error}; integration/run installs it")
@@ -69,6 +74,14 @@ impl Daemon {
 
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()
+    }
+
+    /// The output once it has this text. A log is written a little after what it tells of.
+    pub fn output_with(&self, text: &str) -> String {
+        eventually(&format!("the output has {text:?}"), || {
+            self.output().contains(text)
+        });
+        self.output()
     }
 
     pub fn terminate(&self) {

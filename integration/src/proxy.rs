@@ -102,6 +102,12 @@ impl Proxy {
             .sum()
     }
 
+    /// Like [`Self::logged`], once there is such a line.
+    pub fn await_logged(&self, message: &str) -> Vec<Value> {
+        eventually(message, || !self.logged(message).is_empty());
+        self.logged(message)
+    }
+
     /// The log's lines with this message.
     pub fn logged(&self, message: &str) -> Vec<Value> {
         lines(&self.process, message)

@@ -22,7 +22,7 @@ fn an_ordinary_token_with_the_right_audience_is_refused() {
         .eventually_says("webhook-auth-proxy: not_attested")
         .fails_with(&["failed calling webhook"]);
     assert_eq!(
-        proxy.logged("call refused")[0]["subject"],
+        proxy.await_logged("call refused")[0]["subject"],
         "system:serviceaccount:demo:hook"
     );
     assert!(site.stage.webhook.take_requests().is_empty());

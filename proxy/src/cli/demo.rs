@@ -94,7 +94,7 @@ async fn play(args: &Args) -> Fallible<bool> {
         configuration(webhook.server.port, &issuer.url),
     )?;
 
-    let proxy = Server::start(&config_file, ConfigFile::open(&config_file)?)?;
+    let proxy = Server::start(&config_file, ConfigFile::open(&config_file)?).await?;
     let url = format!(
         "https://{}/validate",
         proxy
@@ -139,7 +139,7 @@ async fn play(args: &Args) -> Fallible<bool> {
     }
 
     if args.serve {
-        log::init(LogFormat::Text, LogLevel::Debug);
+        let _log = log::init(LogFormat::Text, LogLevel::Debug)?;
         let config = config_file.display();
         print(format!(
             "\nTry them yourself. Edits to {config} apply at once, and Ctrl-C stops.\n{commands}"

@@ -21,22 +21,29 @@ pub(super) struct Args {
     config: Option<PathBuf>,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("cannot list /proc: {0}")]
+    NoProcessList(std::io::Error),
+    #[error("cannot signal `serve`: {0}")]
+    Signal(rustix::io::Errno),
+    #[error("no `serve` is running here. Run `drain` inside the sidecar's container")]
+    NoServer,
+    #[error("several proxies are running here. Pick one with --config FILE")]
+    SeveralServers,
+}
+
 pub(super) fn run(args: &Args) -> Outcome {
-    let processes = fs::read_dir("/proc").map_err(|error| format!("cannot list /proc: {error}"))?;
+    let processes = fs::read_dir("/proc").map_err(Error::NoProcessList)?;
     let pids = processes.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let found: Vec<_> = pids
         .filter(|&pid| is_our_server(pid, args.config.as_deref()))
         .filter_map(Pid::from_raw)
         .collect();
     match found.as_slice() {
-        [server] => kill_process(*server, Signal::USR1)
-            .map_err(|error| format!("cannot signal `serve`: {error}"))?,
-        [] => {
-            return Err(
-                "no `serve` is running here. Run `drain` inside the sidecar's container".into(),
-            );
-        }
-        _ => return Err("several proxies are running here. Pick one with --config FILE".into()),
+        [server] => kill_process(*server, Signal::USR1).map_err(Error::Signal)?,
+        [] => return Err(Error::NoServer.into()),
+        _ => return Err(Error::SeveralServers.into()),
     }
     print("draining\n").map(|()| true)
 }

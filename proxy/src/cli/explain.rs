@@ -57,7 +57,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     Ok(explanation.passes())
 }
 
-fn read_token(path: &Path) -> Result<String, String> {
+fn read_token(path: &Path) -> Result<String, super::Failure> {
     // A token pasted where its file's name belongs must not come back in the error.
     if path.to_string_lossy().contains("eyJ") && !path.exists() {
         return Err(

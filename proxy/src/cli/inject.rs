@@ -129,7 +129,9 @@ fn key_pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let read_profile = |path: &PathBuf| Profile::parse(&files::read(path)?).map_err(in_file(path));
+    let read_profile = |path: &PathBuf| -> Result<_, super::Failure> {
+        Ok(Profile::parse(&files::read(path)?).map_err(in_file(path))?)
+    };
     let settings = Settings {
         close_bypass: args.close_bypass,
         redirect_image: args.redirect_image,
@@ -200,12 +202,12 @@ fn finish(output: Output<String>) -> Outcome {
     print(output.result).map(|()| true)
 }
 
-fn read_patch(path: &Path) -> Result<Value, String> {
+fn read_patch(path: &Path) -> Result<Value, super::Failure> {
     let bytes = files::read(path)?;
     let text = decode_text(&bytes).map_err(in_file(path))?;
     match from_yaml(&text, 1).map_err(in_file(path))? {
         Value::Null => Ok(serde_json::json!({})),
         map @ Value::Object(_) => Ok(map),
-        _ => Err(format!("{}: a patch is a map of keys", path.display())),
+        _ => Err(format!("{}: a patch is a map of keys", path.display()).into()),
     }
 }

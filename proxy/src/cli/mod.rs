@@ -64,6 +64,18 @@ type Outcome = Result<bool, Failure>;
 /// Any command's error. Here, at the top, all that is left to do with it is to print it.
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("cannot write the result: {0}")]
+    Stdout(io::Error),
+    #[error("cannot read standard input: {0}")]
+    Stdin(io::Error),
+    #[error("there are no manifests to read. Pipe them in, or use -f FILE")]
+    NoManifests,
+    #[error("cannot start: {0}")]
+    Runtime(io::Error),
+}
+
 /// Runs the command line.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
@@ -106,9 +118,7 @@ fn print(text: impl Display) -> Result<(), Failure> {
         .write_all(text.to_string().as_bytes())
         .and_then(|()| stdout.flush())
     {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the result: {error}").into())
-        }
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::Stdout(error).into()),
         _ => Ok(()),
     }
 }
@@ -118,21 +128,19 @@ fn note(line: impl Display) {
 }
 
 /// A file, or standard input for `-`.
-fn read_input(path: &Path) -> Result<Vec<u8>, String> {
+fn read_input(path: &Path) -> Result<Vec<u8>, Failure> {
     if path != Path::new("-") {
-        return files::read(path);
+        return Ok(files::read(path)?);
     }
     let mut bytes = Vec::new();
-    io::stdin()
-        .read_to_end(&mut bytes)
-        .map_err(|error| format!("cannot read standard input: {error}"))?;
+    io::stdin().read_to_end(&mut bytes).map_err(Error::Stdin)?;
     Ok(bytes)
 }
 
 /// Several files become one stream of documents.
-fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, String> {
+fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, Failure> {
     if paths.contains(&"-".into()) && io::stdin().is_terminal() {
-        return Err("there are no manifests to read. Pipe them in, or use -f FILE".into());
+        return Err(Error::NoManifests.into());
     }
     if let [only] = paths {
         return read_input(only);
@@ -141,7 +149,7 @@ fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, String> {
         let bytes = read_input(path)?;
         Stream::parse(&bytes).map_err(files::in_file(path))?;
         let text = decode_text(&bytes)?;
-        Ok::<_, String>(format!(
+        Ok::<_, Failure>(format!(
             "---\n{text}{}",
             if text.ends_with('\n') { "" } else { "\n" }
         ))
@@ -157,8 +165,7 @@ fn block_on<T, E: Into<Failure>>(
     threads: Option<std::num::NonZeroUsize>,
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T, Failure> {
-    let runtime = webhook_auth_proxy_sidecar::runtime(threads)
-        .map_err(|error| format!("cannot start: {error}"))?;
+    let runtime = webhook_auth_proxy_sidecar::runtime(threads).map_err(Error::Runtime)?;
     let result = runtime.block_on(work);
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

@@ -1,7 +1,7 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use super::{Outcome, block_on};
-use webhook_auth_proxy_sidecar::{ConfigFile, Server, telemetry::log};
+use webhook_auth_proxy_sidecar::{ConfigFile, Server, StartError, telemetry::log};
 
 /// Run the sidecar
 #[derive(clap::Args)]
@@ -19,12 +19,12 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> Outcome {
     let config = ConfigFile::open(&args.config)?;
-    log::init(config.log_format, config.log_level);
+    let _log = log::init(config.log_format, config.log_level).map_err(StartError::Thread)?;
     block_on(
         args.threads
             .and_then(|threads| NonZeroUsize::new(threads.into())),
         async {
-            Server::start(&args.config, config)?.run().await;
+            Server::start(&args.config, config).await?.run().await;
             Outcome::Ok(true)
         },
     )

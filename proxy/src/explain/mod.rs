@@ -10,7 +10,7 @@ use webhook_auth_proxy_auth::{
     Jwks, KeySet, PeerCertificate, Refusal, Routed, Trail, Trust, pki, unverified_claims,
 };
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
-use webhook_auth_proxy_sidecar::{files, keys, load_client_ca};
+use webhook_auth_proxy_sidecar::{LoadError, files, keys, load_client_ca};
 
 use self::report::{Explanation, IdentityHeaders};
 
@@ -32,7 +32,7 @@ pub(crate) enum BadQuestion {
     #[error("--client-cert: {0}")]
     ClientCertificate(pki::Error),
     #[error("--client-cert: {0}")]
-    ClientCa(String),
+    ClientCa(LoadError),
     #[error("--cluster-keys: {0}")]
     ClusterKeys(String),
 }

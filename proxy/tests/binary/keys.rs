@@ -335,6 +335,9 @@ fn one_unusable_key_does_not_spoil_a_set() {
         .answer_jwks_with(StatusCode::OK, &json!({"keys": keys}).to_string());
     let proxy = stage.start(json!({}));
     assert_eq!(proxy.verdict(&stage.call()), "ok");
+    eventually("the log has caught up", || {
+        proxy.logged("a key was passed over").len() >= 4
+    });
     assert_eq!(
         (
             proxy.metric("keys", &[]),

@@ -1,5 +1,6 @@
 //! The real binary on loopback, with nothing but Rust around it. Tokens come from a stand-in issuer.
 
+mod blocking;
 mod certificates;
 mod check;
 mod client_certificates;

@@ -19,7 +19,7 @@ fn a_broken_configuration_leaves_the_last_good_one_and_shows_everywhere() {
         1.0
     );
     assert_contains(
-        &proxy.process.output(),
+        &proxy.process.output_with("Did you mean"),
         &["cannot load", "Did you mean `routes`?"],
     );
     stage.assert_refused(&proxy, &stage.anonymous(), "missing_token");
@@ -195,7 +195,7 @@ fn a_setting_that_needs_a_restart_says_so_and_the_rest_applies() {
         (&json!(["listen"]), 1.0)
     );
     assert_eq!(
-        proxy.logged("this setting takes effect only after a restart")[0]["setting"],
+        proxy.await_logged("this setting takes effect only after a restart")[0]["setting"],
         "listen"
     );
 }

@@ -8,7 +8,7 @@ fn a_refusal_is_logged_with_who_and_expected_beside_received() {
     let proxy = stage.start(json!({"log": {"level": "debug"}}));
     let claims = stage.claims("/validate", "batch");
     proxy.send(&stage.anonymous().token(&stage.key.sign(&claims).unwrap()));
-    let line = &proxy.logged("call refused")[0];
+    let line = &proxy.await_logged("call refused")[0];
     let uid = &review("", "")["request"]["uid"];
     assert_eq!(
         [&line["reason"], &line["expected"], &line["received"]],
@@ -19,15 +19,15 @@ fn a_refusal_is_logged_with_who_and_expected_beside_received() {
         [&json!(SUBJECT), &claims["jti"], uid]
     );
     proxy.send(&stage.call());
-    assert_eq!(&proxy.logged("call forwarded")[0]["uid"], uid);
+    assert_eq!(&proxy.await_logged("call forwarded")[0]["uid"], uid);
 }
 
 #[test]
 fn no_level_logs_a_token_or_an_object() {
     let stage = Stage::default();
-    let proxy = stage.start(merged(
+    let mut proxy = stage.start(merged(
         table::settings(&stage),
-        json!({"log": {"level": "trace"}}),
+        json!({"log": {"level": "trace"}, "shutdown": {"delay": "0s"}}),
     ));
     let secret = |patch| merged(review("apps", "Deployment"), patch).to_string();
     let with_secrets = [
@@ -42,8 +42,11 @@ fn no_level_logs_a_token_or_an_object() {
     calls.extend(table::cases(&stage).into_iter().map(|case| case.call));
     calls.iter().for_each(|call| drop(proxy.send(call)));
 
-    let shown =
-        proxy.process.output() + &proxy.admin("/status").body + &proxy.admin("/metrics").body;
+    let admin = proxy.admin("/status").body + &proxy.admin("/metrics").body;
+    // Only after the exit is the log sure to be whole.
+    proxy.process.terminate();
+    assert_eq!(proxy.process.exit_code(), Some(0));
+    let shown = proxy.process.output() + &admin;
     assert_contains(&shown, &["call forwarded", "a value of the wrong type"]);
     let tokens = calls
         .iter()
@@ -83,7 +86,7 @@ fn a_callers_text_cannot_forge_or_flood_text_logs() {
             .verdict(),
         "unknown_issuer"
     );
-    let output = process.output();
+    let output = process.output_with("FORGED");
     let line = output.lines().find(|line| line.contains("FORGED")).unwrap();
     assert!(
         line.contains("call refused") && line.len() < 1500 && !output.contains('\u{1b}'),
@@ -101,6 +104,7 @@ fn a_flood_of_refusals_is_counted_in_full_and_drowns_no_other_line() {
         connection.send(&stage.anonymous().target(&format!("/invented-{n}")));
     }
     connection.send(&stage.call_as("/validate", "batch"));
+    proxy.process.output_with("group_not_attested");
     let lines = proxy.logged("call refused");
     assert!(lines.len() < 100, "{} lines", lines.len());
     assert_eq!(lines.last().unwrap()["reason"], "group_not_attested");

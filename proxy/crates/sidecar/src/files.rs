@@ -1,28 +1,128 @@
 //! Reading mounted files, with errors that name them.
 
-use std::{error::Error, fs, path::Path};
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
+use tokio::{
+    task::{AbortHandle, spawn_blocking},
+    time::timeout,
+};
+use webhook_auth_proxy_auth::lock::Lock;
 use webhook_auth_proxy_config::decode_text;
 
-pub fn read(path: &Path) -> Result<Vec<u8>, String> {
-    fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+/// Far above a read from any working disk, even in a container that is being throttled.
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("cannot read {}: the read hangs. Check that it is a regular file on a working volume", .0.display())]
+    Hangs(PathBuf),
+    #[error(transparent)]
+    NotText(InFile<String>),
+    #[error("{} is empty", .0.display())]
+    Empty(PathBuf),
+}
+
+/// A problem with the contents of a file.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct InFile<E> {
+    path: PathBuf,
+    problem: E,
+}
+
+/// For `map_err`: says which file a problem is in.
+pub fn in_file<E>(path: &Path) -> impl Fn(E) -> InFile<E> {
+    move |problem| InFile {
+        path: path.to_owned(),
+        problem,
+    }
+}
+
+/// Blocks for as long as it takes, so it is for commands. The sidecar uses [`read_in_background`].
+pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    fs::read(path).map_err(unreadable(path))
 }
 
 /// A file with one word in it, such as a token.
-pub fn read_word(path: &Path) -> Result<String, String> {
-    match decode_text(&read(path)?).map_err(in_file(path))?.trim() {
-        "" => Err(format!("{} is empty", path.display())),
+pub fn read_word(path: &Path) -> Result<String, Error> {
+    word(path, &read(path)?)
+}
+
+pub(crate) fn word(path: &Path, contents: &[u8]) -> Result<String, Error> {
+    let text = decode_text(contents).map_err(in_file(path));
+    match text.map_err(Error::NotText)?.trim() {
+        "" => Err(Error::Empty(path.to_owned())),
         word => Ok(word.to_owned()),
     }
 }
 
-/// For `map_err`: says which file a problem is in.
-pub fn in_file<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> String {
-    move |problem| format!("{}: {problem}", path.display())
+/// Reads on another thread, and gives up on a read that hangs.
+///
+/// A hung read cannot be cancelled, so the same file is not tried again until it ends. The file is known by
+/// its inode, so one that takes its place is read at once.
+pub(crate) async fn read_in_background(path: &Path) -> Result<Vec<u8>, Error> {
+    let file = attempt(Target::Name(path.to_owned()), path, fs::metadata).await?;
+    attempt(Target::Inode(file.dev(), file.ino()), path, fs::read).await
+}
+
+/// What a system call can hang on.
+#[derive(PartialEq)]
+enum Target {
+    Name(PathBuf),
+    Inode(u64, u64),
+}
+
+struct Attempt {
+    target: Target,
+    started: Instant,
+    task: AbortHandle,
+}
+
+async fn attempt<T: Send + 'static>(
+    target: Target,
+    path: &Path,
+    call: fn(PathBuf) -> io::Result<T>,
+) -> Result<T, Error> {
+    static UNFINISHED: Lock<Vec<Attempt>> = Lock::new(Vec::new());
+    let task = {
+        let mut unfinished = UNFINISHED.lock();
+        unfinished.retain(|attempt| !attempt.task.is_finished());
+        let hangs = |old: &Attempt| old.target == target && old.started.elapsed() >= READ_TIMEOUT;
+        if unfinished.iter().any(hangs) {
+            return Err(Error::Hangs(path.to_owned()));
+        }
+        let path = path.to_owned();
+        let task = spawn_blocking(move || call(path));
+        unfinished.push(Attempt {
+            target,
+            started: Instant::now(),
+            task: task.abort_handle(),
+        });
+        task
+    };
+    match timeout(READ_TIMEOUT, task).await {
+        Ok(Ok(result)) => result.map_err(unreadable(path)),
+        Ok(Err(cancelled)) => Err(unreadable(path)(cancelled.into())),
+        Err(_) => Err(Error::Hangs(path.to_owned())),
+    }
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::Unreadable {
+        path: path.to_owned(),
+        cause,
+    }
 }
 
 /// An error with all its causes. The outermost alone is often just "error sending request".
-pub fn causes(error: &(dyn Error + 'static)) -> String {
+pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain
         .map(ToString::to_string)

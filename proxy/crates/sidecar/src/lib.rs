@@ -1,122 +1,74 @@
-//! The sidecar: listeners, the request pipeline, reloads and shutdown.
+//! The serving process. `data` answers calls and never blocks. `control` has a thread of its own, and may
+//! import `data`. The other modules import neither.
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod control;
 mod data;
 pub mod files;
+mod keyring;
+mod lifecycle;
 mod runtime;
 pub mod telemetry;
 mod traffic;
 
-pub use self::control::keys;
-use self::{
-    control::{admin, lifecycle},
-    data::{connection, listener},
-};
-use std::{
-    net::SocketAddr,
-    path::Path,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{net::SocketAddr, path::Path, sync::Arc};
 
-use arc_swap::ArcSwap;
-use metrics_exporter_prometheus::PrometheusHandle;
 use webhook_auth_proxy_config::Config;
 
-pub use self::{
-    control::reload::{ConfigFile, load_client_ca, preflight},
-    runtime::runtime,
-};
 use self::{
     control::{
-        lifecycle::{Lifecycle, Signals},
-        reload::{Reloader, Snapshot},
+        Control,
+        shutdown::{self, Signals},
     },
-    data::slots::Slots,
-    telemetry::metric,
+    data::{connection, listener},
+};
+pub use self::{
+    control::{
+        StartError, keys,
+        reload::{ConfigFile, LoadError, load_client_ca, preflight},
+    },
+    runtime::runtime,
 };
 
-/// What outlives every reload.
-pub struct Process {
-    snapshot: ArcSwap<Snapshot>,
-    slots: Slots,
-    lifecycle: Lifecycle,
-    metrics: PrometheusHandle,
-    addresses: Vec<SocketAddr>,
-    started_at: SystemTime,
-}
-
 pub struct Server {
-    process: Arc<Process>,
+    control: Control,
     signals: Signals,
 }
 
 impl Server {
     /// Binds and starts serving. Only a port that cannot be bound stops it: files and keys may come later.
-    pub fn start(path: &Path, config: Config) -> Result<Self, String> {
-        let signals = Signals::new().map_err(|error| format!("cannot handle signals: {error}"))?;
-        let metrics = metric::install();
+    pub async fn start(path: &Path, config: Config) -> Result<Self, StartError> {
+        let signals = Signals::new().map_err(StartError::Signals)?;
         runtime::raise_open_file_limit();
-        let listeners = listener::bind("listen", &config.listen)?;
-        let admin_listeners = listener::bind("admin.listen", &config.admin_listen)?;
-        let (addresses, admin_addresses) = (
-            listener::addresses(&listeners),
-            listener::addresses(&admin_listeners),
-        );
+        let listeners = listener::bind("listen", &config.listen).map_err(StartError::Listen)?;
         let mode = config.mode.as_str();
-
-        let (reloader, snapshot) = Reloader::new(path, config)?;
-        let process = Arc::new(Process {
-            snapshot: ArcSwap::from_pointee(snapshot),
-            slots: Slots::default(),
-            lifecycle: Lifecycle::default(),
-            metrics,
-            addresses,
-            started_at: SystemTime::now(),
-        });
-        reloader.spawn(Arc::downgrade(&process))?;
+        let control =
+            Control::start(path.to_owned(), config, listener::addresses(&listeners)).await?;
         for listener in listeners {
-            tokio::spawn(connection::accept(listener, Arc::clone(&process)));
+            tokio::spawn(connection::accept(listener, Arc::clone(&control.process)));
         }
-        admin::spawn(admin_listeners, &process);
-        tokio::spawn(tidy(Arc::clone(&process)));
-
-        let list = |all: &[SocketAddr]| {
-            all.iter()
-                .map(ToString::to_string)
-                .collect::<Vec<_>>()
-                .join(",")
-        };
-        let version = env!("CARGO_PKG_VERSION");
         tracing::info!(
-            version,
+            version = env!("CARGO_PKG_VERSION"),
             mode,
-            listen = list(&process.addresses),
-            admin = list(&admin_addresses),
+            listen = comma_separated(&control.process.addresses),
+            admin = comma_separated(&control.admin_addresses),
             "listening"
         );
-        Ok(Self { process, signals })
+        Ok(Self { control, signals })
     }
 
     pub fn addresses(&self) -> &[SocketAddr] {
-        &self.process.addresses
+        &self.control.process.addresses
     }
 
     /// Serves until a signal has come and the calls in flight are done.
     pub async fn run(self) {
-        lifecycle::run(&self.process, self.signals).await;
+        shutdown::run(&self.control.process, self.signals).await;
     }
 }
 
-/// Histograms grow until they are folded, and idle upstream connections stay until they are dropped.
-async fn tidy(process: Arc<Process>) {
-    loop {
-        tokio::time::sleep(Duration::from_millis(500)).await;
-        process.metrics.run_upkeep();
-        if let Some(upstream) = &process.snapshot.load().upstream {
-            upstream.close_idle();
-        }
-    }
+fn comma_separated(addresses: &[SocketAddr]) -> String {
+    let addresses: Vec<_> = addresses.iter().map(ToString::to_string).collect();
+    addresses.join(",")
 }

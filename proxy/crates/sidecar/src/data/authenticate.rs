@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout_at};
 use webhook_auth_proxy_auth::{Authenticated, Reason, Refusal, Routed, Trail, Trust};
 
 use super::exchange::Exchange;
-use crate::control::keys::COOLDOWN;
+use crate::keyring::COOLDOWN;
 
 /// How long a call waits on a fetch, for a key that its issuer may just have published.
 const KEY_WAIT: Duration = Duration::from_secs(2);

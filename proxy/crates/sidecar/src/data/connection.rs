@@ -23,11 +23,13 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use webhook_auth_proxy_auth::PeerCertificate;
 
-use super::{exchange::Peer, listener, pipeline, slots::ConnectionSlot};
+use super::{exchange::Peer, listener, pipeline, process::Process, slots::ConnectionSlot};
 use crate::{
-    Process,
-    control::lifecycle::Phase,
-    telemetry::{log::Throttle, metric},
+    lifecycle::Phase,
+    telemetry::{
+        log::{Permit, Throttle},
+        metric,
+    },
 };
 
 /// Above the API server's 90 s, so that it is the one to close an idle connection and no call races the close.
@@ -169,7 +171,7 @@ async fn converse(stream: TcpStream, slot: &ConnectionSlot, process: &Process) {
 fn report(slot: &ConnectionSlot, cause: &'static str, error: &dyn Display) {
     static THROTTLE: Throttle = Throttle::new();
     metrics::counter!(metric::CONNECTIONS_DROPPED, "cause" => cause).increment(1);
-    if let Some(suppressed) = THROTTLE.allow(std::time::Instant::now()) {
+    if let Permit::Emit { suppressed } = THROTTLE.allow(std::time::Instant::now()) {
         tracing::warn!(peer = %slot.address, cause, error = error.to_string(), suppressed, "connection dropped");
     }
 }

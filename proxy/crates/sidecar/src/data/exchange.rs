@@ -4,8 +4,8 @@ use tokio::time::Instant;
 use webhook_auth_proxy_auth::PeerCertificate;
 use webhook_auth_proxy_config::Mode;
 
+use super::process::Snapshot;
 use super::slots::ConnectionSlot;
-use crate::control::reload::Snapshot;
 
 /// The other end of a connection.
 pub(crate) struct Peer<'a> {

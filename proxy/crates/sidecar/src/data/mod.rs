@@ -12,6 +12,7 @@ mod exchange;
 pub(crate) mod handshake;
 pub(crate) mod listener;
 mod pipeline;
+pub(crate) mod process;
 mod record;
 pub(crate) mod slots;
 pub(crate) mod upstream;

@@ -11,10 +11,10 @@ use super::{
     body::RequestBody,
     deadline::callers_timeout,
     exchange::{Exchange, Peer},
+    process::Process,
     record::Record,
     upstream,
 };
-use crate::Process;
 
 pub(crate) async fn handle(
     process: &Process,

@@ -6,9 +6,9 @@ use http::{StatusCode, request::Parts};
 use tokio::time::Instant;
 use webhook_auth_proxy_config::Route;
 
+use super::process::Snapshot;
 use crate::{
-    control::reload::Snapshot,
-    telemetry::log::Throttle,
+    telemetry::log::{Permit, Throttle},
     traffic::{Outcome, RouteTraffic},
 };
 use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Routed, Trail, clip};
@@ -114,7 +114,8 @@ impl<'a> Record<'a> {
             // A probe or a conversion may be from anyone, so even at this level they are bounded.
             static ANONYMOUS: Throttle = Throttle::new();
             let is_allowed = || {
-                self.trail.subject().is_some() || ANONYMOUS.allow(self.started.into_std()).is_some()
+                self.trail.subject().is_some()
+                    || ANONYMOUS.allow(self.started.into_std()) != Permit::Drop
             };
             if tracing::enabled!(tracing::Level::DEBUG) && is_allowed() {
                 line!(debug, "call forwarded",);
@@ -123,7 +124,7 @@ impl<'a> Record<'a> {
         };
         let throttle =
             &THROTTLES[refusal.reason as usize][usize::from(self.trail.subject().is_some())];
-        let Some(suppressed) = throttle.allow(self.started.into_std()) else {
+        let Permit::Emit { suppressed } = throttle.allow(self.started.into_std()) else {
             return;
         };
         let message = match self.outcome {

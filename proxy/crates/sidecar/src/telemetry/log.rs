@@ -1,6 +1,10 @@
+//! The log: its format, its level, and limits on the lines that callers can provoke.
+
 use std::{
+    io,
     panic::PanicHookInfo,
     sync::OnceLock,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -10,12 +14,29 @@ use webhook_auth_proxy_config::{LogFormat, LogLevel};
 
 use webhook_auth_proxy_auth::lock::Lock;
 
+use super::queue::Queue;
+
+/// How long the exit waits for a reader of stderr who has stopped reading.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+static QUEUE: Queue = Queue::new();
 static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 
-pub fn init(format: LogFormat, level: LogLevel) {
+/// Waits for the last lines when it is dropped.
+#[must_use]
+pub struct FlushOnDrop(());
+
+impl Drop for FlushOnDrop {
+    fn drop(&mut self) {
+        QUEUE.wait_until_empty(FLUSH_TIMEOUT);
+    }
+}
+
+/// Starts the thread that writes to stderr.
+pub fn init(format: LogFormat, level: LogLevel) -> io::Result<FlushOnDrop> {
     let (filter, handle) = reload::Layer::new(only_ours(level));
     let lines = fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(|| &QUEUE)
         .with_target(false)
         .log_internal_errors(false);
     let lines = match format {
@@ -29,14 +50,22 @@ pub fn init(format: LogFormat, level: LogLevel) {
         .is_ok()
     {
         let _ = FILTER.set(handle);
+        thread::Builder::new()
+            .name("log".into())
+            .spawn(|| QUEUE.write_to(io::stderr()))?;
         std::panic::set_hook(Box::new(log_panic));
     }
+    Ok(FlushOnDrop(()))
+}
+
+pub(crate) fn dropped_lines() -> u64 {
+    QUEUE.dropped()
 }
 
 /// Only the place: a library's message may quote a token, and a caller may be able to repeat it at will.
 fn log_panic(panic: &PanicHookInfo<'_>) {
     static THROTTLE: Throttle = Throttle::new();
-    if let Some(suppressed) = THROTTLE.allow(Instant::now()) {
+    if let Permit::Emit { suppressed } = THROTTLE.allow(Instant::now()) {
         tracing::error!(
             at = panic.location().map(ToString::to_string),
             suppressed,
@@ -66,6 +95,15 @@ fn only_ours(level: LogLevel) -> Targets {
 /// Bounds one kind of line that callers can provoke, so that they can neither fill the log nor drown other kinds.
 pub(crate) struct Throttle(Lock<Window>);
 
+#[derive(Debug, PartialEq)]
+pub(crate) enum Permit {
+    /// With the number of lines left out since the last one, if any were.
+    Emit {
+        suppressed: Option<u64>,
+    },
+    Drop,
+}
+
 struct Window {
     start: Option<Instant>,
     written: u32,
@@ -84,8 +122,7 @@ impl Throttle {
         }))
     }
 
-    /// Leave to write a line, with the number of lines left out since the last one, if any were.
-    pub(crate) fn allow(&self, now: Instant) -> Option<Option<u64>> {
+    pub(crate) fn allow(&self, now: Instant) -> Permit {
         let mut window = self.0.lock();
         if window
             .start
@@ -95,10 +132,13 @@ impl Throttle {
         }
         if window.written == Self::LINES {
             window.suppressed += 1;
-            return None;
+            return Permit::Drop;
         }
         window.written += 1;
-        Some(Some(std::mem::take(&mut window.suppressed)).filter(|&count| count > 0))
+        let count = std::mem::take(&mut window.suppressed);
+        Permit::Emit {
+            suppressed: (count > 0).then_some(count),
+        }
     }
 }
 
@@ -109,8 +149,21 @@ mod tests {
     #[test]
     fn the_next_period_reports_what_was_left_out() {
         let (throttle, start) = (Throttle::new(), Instant::now());
-        assert_eq!((0..25).filter_map(|_| throttle.allow(start)).count(), 10);
-        assert_eq!(throttle.allow(start + Throttle::PERIOD), Some(Some(15)));
-        assert_eq!(throttle.allow(start + Throttle::PERIOD), Some(None));
+        assert_eq!(
+            (0..25)
+                .filter(|_| throttle.allow(start) != Permit::Drop)
+                .count(),
+            10
+        );
+        assert_eq!(
+            throttle.allow(start + Throttle::PERIOD),
+            Permit::Emit {
+                suppressed: Some(15)
+            }
+        );
+        assert_eq!(
+            throttle.allow(start + Throttle::PERIOD),
+            Permit::Emit { suppressed: None }
+        );
     }
 }

@@ -30,6 +30,7 @@ table! {
     CONNECTIONS describe_gauge "webhook_auth_connections" "Open connections.";
     CONNECTIONS_DROPPED describe_counter "webhook_auth_connections_dropped_total" "Connections that the proxy ended.";
     BUFFERED describe_gauge "webhook_auth_buffered_bytes" "Bytes reserved for bodies.";
+    LOG_LINES_DROPPED describe_counter "webhook_auth_log_lines_dropped_total" "Log lines that stderr did not take.";
     READY describe_gauge "webhook_auth_ready" "1 while /readyz succeeds.";
     INFO describe_gauge "webhook_auth_info" "Always 1, with the version and the mode.";
 }

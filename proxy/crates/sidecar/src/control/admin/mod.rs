@@ -9,32 +9,45 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_T
 use http_body_util::Full;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::{net::TcpListener, time::timeout};
 
-use crate::{
-    Process,
-    data::{listener, slots::Slots},
-};
+use crate::data::{listener, process::Process, slots::Slots};
 
 /// Slots of its own: a flood here cannot touch admission calls, nor push out the kubelet.
 const MAX_CONNECTIONS: usize = 64;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEADER_SIZE: usize = 16 << 10;
 
-pub(crate) fn spawn(listeners: Vec<TcpListener>, process: &Arc<Process>) {
+pub(crate) fn spawn(
+    listeners: Vec<TcpListener>,
+    process: &Arc<Process>,
+    metrics: &PrometheusHandle,
+) {
     let slots = Slots::default();
     for listener in listeners {
-        tokio::spawn(accept(listener, slots.clone(), Arc::clone(process)));
+        tokio::spawn(accept(
+            listener,
+            slots.clone(),
+            Arc::clone(process),
+            metrics.clone(),
+        ));
     }
 }
 
-async fn accept(listener: TcpListener, slots: Slots, process: Arc<Process>) {
+async fn accept(
+    listener: TcpListener,
+    slots: Slots,
+    process: Arc<Process>,
+    metrics: PrometheusHandle,
+) {
     loop {
         let (stream, peer) = listener::next(&listener, &process.slots).await;
         let (slot, process) = (slots.take(peer, MAX_CONNECTIONS), Arc::clone(&process));
+        let metrics = metrics.clone();
         tokio::spawn(async move {
             let service = service_fn(|request| {
-                std::future::ready(Ok::<_, Infallible>(answer(&process, &request)))
+                std::future::ready(Ok::<_, Infallible>(answer(&process, &metrics, &request)))
             });
             let mut http = http1::Builder::new();
             let exchange = http
@@ -49,7 +62,11 @@ async fn accept(listener: TcpListener, slots: Slots, process: Arc<Process>) {
     }
 }
 
-fn answer<B>(process: &Process, request: &Request<B>) -> Response<Full<Bytes>> {
+fn answer<B>(
+    process: &Process,
+    metrics: &PrometheusHandle,
+    request: &Request<B>,
+) -> Response<Full<Bytes>> {
     const TEXT: &str = "text/plain; charset=utf-8";
     let (status, content_type, body) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
@@ -67,7 +84,7 @@ fn answer<B>(process: &Process, request: &Request<B>) -> Response<Full<Bytes>> {
         "/metrics" => (
             StatusCode::OK,
             "text/plain; version=0.0.4; charset=utf-8",
-            report::metrics(process),
+            metrics.render() + &report::gauges(process),
         ),
         "/status" => {
             let json = serde_json::to_string_pretty(&report::status(process)).unwrap_or_default();

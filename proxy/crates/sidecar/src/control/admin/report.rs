@@ -3,10 +3,13 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use metrics::gauge;
+use metrics::{counter, gauge};
 use webhook_auth_proxy_config::Mode;
 
-use crate::{Process, control::reload::Snapshot, telemetry::metric};
+use crate::{
+    data::process::{Process, Snapshot},
+    telemetry::{log, metric},
+};
 use webhook_auth_proxy_auth::{
     status,
     status::{Bypass, Status, Time},
@@ -54,7 +57,7 @@ fn keys(snapshot: &Snapshot) -> Vec<status::Keys> {
         let age = set.age(SystemTime::now());
         let is_usable = age.is_some_and(|age| age <= snapshot.config.limits.max_key_age);
         status::Keys {
-            source: source.origin().name().to_owned(),
+            source: source.name().to_owned(),
             issuers: set.issuers().to_vec(),
             usable: if is_usable { set.keys().len() } else { 0 },
             age_seconds: age.map(|age| age.as_secs()),
@@ -109,10 +112,12 @@ pub(super) fn status(process: &Process) -> Status {
     }
 }
 
-pub(super) fn metrics(process: &Process) -> String {
+/// The metrics that are read off the state, and not counted as things happen.
+pub(super) fn gauges(process: &Process) -> String {
     let (snapshot, status) = (process.snapshot.load(), status(process));
-    let gauges = metric::render_gauges(|| {
+    metric::render_gauges(|| {
         gauge!(metric::INFO, "version" => status.version, "mode" => status.mode).set(1);
+        counter!(metric::LOG_LINES_DROPPED).absolute(log::dropped_lines());
         gauge!(metric::READY).set(u8::from(status.ready));
         gauge!(metric::RESTART_REQUIRED).set(u8::from(!status.restart_required.is_empty()));
         if let Some(certificate) = status.certificate {
@@ -144,6 +149,5 @@ pub(super) fn metrics(process: &Process) -> String {
             .set(snapshot.admission_budget.reserved() as f64);
         gauge!(metric::BUFFERED, "budget" => "conversion")
             .set(snapshot.conversion_budget.reserved() as f64);
-    });
-    process.metrics.render() + &gauges
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    str::FromStr,
     time::{Duration, SystemTime},
 };
 
@@ -9,8 +10,14 @@ use reqwest::Url;
 use serde::Deserialize;
 use webhook_auth_proxy_config::{Config, Issuer, KeyLocation};
 
-use super::{ApiServer, http};
-use crate::{files, files::in_file};
+use crate::{
+    control::{
+        api::{self, ApiServer},
+        http,
+    },
+    files::{self, InFile, in_file},
+    keyring::{Fetch, Fetched},
+};
 use webhook_auth_proxy_auth::{Jwks, KeySet, clip};
 
 const DISCOVERY_PATH: &str = "/.well-known/openid-configuration";
@@ -22,9 +29,29 @@ pub struct Origin {
     service_account_dir: PathBuf,
 }
 
-pub struct Fetched {
-    pub set: KeySet,
-    pub skipped: Vec<String>,
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    #[error(transparent)]
+    File(#[from] files::Error),
+    #[error(transparent)]
+    Http(#[from] http::Error),
+    #[error(transparent)]
+    Cluster(#[from] api::Error),
+    #[error("{0}")]
+    Jwks(String),
+    #[error(transparent)]
+    JwksFile(#[from] InFile<String>),
+    #[error("the discovery document is not JSON with issuer and jwks_uri")]
+    NotDiscovery,
+    #[error("{} is not a URL: {cause}", clip(.text))]
+    NotUrl {
+        text: String,
+        cause: <Url as FromStr>::Err,
+    },
+    #[error("{url} is for the issuer {}. Write `issuer` exactly so", clip(.found))]
+    OtherIssuer { url: Box<Url>, found: String },
+    #[error("{url} points to {jwks_url}, which is not https. Set jwksUrl or jwksFile")]
+    NotHttps { url: Box<Url>, jwks_url: Box<Url> },
 }
 
 #[derive(Deserialize)]
@@ -77,7 +104,7 @@ impl Origin {
         KeySet::new(issuers, Vec::new(), SystemTime::UNIX_EPOCH)
     }
 
-    pub async fn fetch(&self) -> Result<Fetched, String> {
+    pub async fn fetch(&self) -> Result<Fetched, FetchError> {
         let (issuers, jwks) = match &self.issuer {
             Issuer::Cluster => from_cluster(&self.service_account_dir).await?,
             Issuer::External {
@@ -86,10 +113,9 @@ impl Origin {
                 ca_file,
             } => {
                 let jwks = match keys {
-                    KeyLocation::File(path) => {
-                        Jwks::parse(&files::read(path)?).map_err(in_file(path))?
-                    }
-                    KeyLocation::Url(url) => Jwks::parse(&get(url, ca_file.as_deref()).await?)?,
+                    KeyLocation::File(path) => Jwks::parse(&files::read_in_background(path).await?)
+                        .map_err(in_file(path))?,
+                    KeyLocation::Url(url) => parse_jwks(&get(url, ca_file.as_deref()).await?)?,
                     KeyLocation::Discovery => discover(name, ca_file.as_deref()).await?,
                 };
                 (vec![name.clone()], jwks)
@@ -102,45 +128,71 @@ impl Origin {
     }
 }
 
+impl Fetch for Origin {
+    type Error = FetchError;
+
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    fn is_cluster(&self) -> bool {
+        self.is_cluster()
+    }
+
+    async fn fetch(&self) -> Result<Fetched, FetchError> {
+        self.fetch().await
+    }
+}
+
 /// The advertised `jwks_uri` is the server's outside address, which pods often cannot reach, so it is not used.
-async fn from_cluster(service_account_dir: &Path) -> Result<(Vec<String>, Jwks), String> {
+async fn from_cluster(service_account_dir: &Path) -> Result<(Vec<String>, Jwks), FetchError> {
     let server = ApiServer::connect(service_account_dir).await?;
-    let jwks = Jwks::parse(&server.get("/openid/v1/jwks").await?)?;
+    let jwks = parse_jwks(&server.get("/openid/v1/jwks").await?)?;
     let advertised = parse_discovery(&server.get(DISCOVERY_PATH).await?)?.issuer;
     // While a cluster changes its issuer, the pod's token has the old name and new tokens the advertised one.
     let previous = server.pod_issuer().filter(|issuer| *issuer != advertised);
     Ok((std::iter::once(advertised).chain(previous).collect(), jwks))
 }
 
-async fn discover(issuer: &str, ca_file: Option<&Path>) -> Result<Jwks, String> {
+async fn discover(issuer: &str, ca_file: Option<&Path>) -> Result<Jwks, FetchError> {
     let parse_url = |text: &str| {
-        Url::parse(text).map_err(|error| format!("{} is not a URL: {error}", clip(text)))
+        Url::parse(text).map_err(|cause| FetchError::NotUrl {
+            text: text.to_owned(),
+            cause,
+        })
     };
     let url = parse_url(&format!("{}{DISCOVERY_PATH}", issuer.trim_end_matches('/')))?;
     let discovery = parse_discovery(&get(&url, ca_file).await?)?;
     if discovery.issuer != issuer {
-        return Err(format!(
-            "{url} is for the issuer {}. Write `issuer` exactly so",
-            clip(&discovery.issuer)
-        ));
+        return Err(FetchError::OtherIssuer {
+            url: url.into(),
+            found: discovery.issuer,
+        });
     }
     let jwks_url = parse_url(&discovery.jwks_uri)?;
     if jwks_url.scheme() != "https" && !(http::is_local(&url) && http::is_local(&jwks_url)) {
-        return Err(format!(
-            "{url} points to {jwks_url}, which is not https. Set jwksUrl or jwksFile"
-        ));
+        return Err(FetchError::NotHttps {
+            url: url.into(),
+            jwks_url: jwks_url.into(),
+        });
     }
-    Jwks::parse(&get(&jwks_url, ca_file).await?)
+    parse_jwks(&get(&jwks_url, ca_file).await?)
 }
 
-fn parse_discovery(document: &[u8]) -> Result<Discovery, String> {
-    serde_json::from_slice(document).or(Err(
-        "the discovery document is not JSON with issuer and jwks_uri".into(),
-    ))
+fn parse_discovery(document: &[u8]) -> Result<Discovery, FetchError> {
+    serde_json::from_slice(document).or(Err(FetchError::NotDiscovery))
+}
+
+fn parse_jwks(document: &[u8]) -> Result<Jwks, FetchError> {
+    Jwks::parse(document).map_err(FetchError::Jwks)
 }
 
 /// Without credentials.
-async fn get(url: &Url, ca_file: Option<&Path>) -> Result<Vec<u8>, String> {
-    let client = http::client(ca_file.map(files::read).transpose()?, !http::is_local(url)).await?;
-    http::document(client.get(url.clone())).await
+async fn get(url: &Url, ca_file: Option<&Path>) -> Result<Vec<u8>, FetchError> {
+    let ca = match ca_file {
+        Some(path) => Some(files::read_in_background(path).await?),
+        None => None,
+    };
+    let client = http::client(ca, !http::is_local(url)).await?;
+    Ok(http::document(client.get(url.clone())).await?)
 }

@@ -1,18 +1,17 @@
 //! Signing keys: where they come from, and keeping them fresh away from the request's path.
 
-mod cluster;
+mod eks;
 mod fetch;
-mod http;
-mod source;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-pub use cluster::{ApiServer, eks_issuer};
-pub use fetch::Origin;
-pub use source::{COOLDOWN, Refresh, Source};
 use webhook_auth_proxy_config::{Config, Issuer, KeyLocation, Limits};
 
-use webhook_auth_proxy_auth::KeySet;
+pub use self::{
+    eks::eks_issuer,
+    fetch::{FetchError, Origin},
+};
+use crate::keyring::{Keyring, Source};
 
 /// The origins of keys for a configuration. `eks_issuer` is the pod's own `iss`, if it is one of EKS's.
 pub fn origins(config: &Config, eks_issuer: Option<&str>) -> Vec<Origin> {
@@ -39,56 +38,38 @@ pub fn origins(config: &Config, eks_issuer: Option<&str>) -> Vec<Origin> {
         .collect()
 }
 
-#[derive(Clone, Default)]
-pub struct Keyring(Vec<Arc<Source>>);
+/// The origins that are being fetched from.
+#[derive(Default)]
+pub(crate) struct Sources(Vec<(Origin, Arc<Source>)>);
 
-impl Keyring {
-    /// A keyring for `origins`. Sources that this one has already carry on, with their keys.
-    pub fn updated(&self, origins: Vec<Origin>, limits: &Limits) -> Self {
+impl Sources {
+    /// Changes over to `origins`. Those that are running already carry on, with their keys.
+    pub(crate) fn update(&mut self, origins: Vec<Origin>, limits: &Limits) -> Keyring {
         // Keys must not grow stale between two fetches that succeed.
         let interval = limits.key_refresh_interval.min(limits.max_key_age / 3);
-        let source = |origin: Origin| match self.0.iter().find(|source| *source.origin() == origin)
-        {
-            Some(running) => {
-                running.set_interval(interval);
-                Arc::clone(running)
-            }
-            None => {
-                // A mistyped URL must not take an issuer's keys away.
-                let before = self
-                    .0
-                    .iter()
-                    .find(|source| source.origin().has_issuer_of(&origin));
-                let keys =
-                    before.map_or_else(|| Arc::new(origin.without_keys()), |source| source.keys());
-                Arc::new(Source::start(origin, keys, interval))
-            }
+        let with_source = |origin: Origin| {
+            let source = self.source_for(&origin, origin.refresh_interval(interval));
+            (origin, source)
         };
-        Self(origins.into_iter().map(source).collect())
+        self.0 = origins.into_iter().map(with_source).collect();
+        Keyring::new(
+            self.0
+                .iter()
+                .map(|(_, source)| Arc::clone(source))
+                .collect(),
+        )
     }
 
-    pub fn sources(&self) -> &[Arc<Source>] {
-        &self.0
-    }
-
-    pub fn sets(&self) -> Vec<Arc<KeySet>> {
-        self.0.iter().map(|source| source.keys()).collect()
-    }
-
-    /// Asks for fresh keys for `issuer`. An issuer that nobody knows may be the cluster's new name.
-    pub fn refresh(&self, issuer: &str) -> Vec<Refresh> {
-        let is_known = self.0.iter().any(|source| source.keys().may_be_for(issuer));
-        let is_concerned = |source: &&Arc<Source>| {
-            if is_known {
-                source.keys().may_be_for(issuer)
-            } else {
-                source.origin().is_cluster()
-            }
+    fn source_for(&self, origin: &Origin, interval: Duration) -> Arc<Source> {
+        if let Some((_, running)) = self.0.iter().find(|(old, _)| old == origin) {
+            running.set_interval(interval);
+            return Arc::clone(running);
+        }
+        // A mistyped URL must not take an issuer's keys away.
+        let keys = match self.0.iter().find(|(old, _)| old.has_issuer_of(origin)) {
+            Some((_, before)) => before.keys(),
+            None => Arc::new(origin.without_keys()),
         };
-        self.0
-            .iter()
-            .filter(is_concerned)
-            .filter_map(|source| source.refresh())
-            .collect()
+        Arc::new(Source::start(origin.clone(), keys, interval))
     }
 }

@@ -1,74 +1,72 @@
 //! Follows every mounted file, each by itself, and publishes what is in force as one [`Snapshot`].
 
+mod error;
 mod mounted;
-mod recipes;
+mod preflight;
+mod secret;
+mod sources;
+#[cfg(test)]
+mod tests;
 
 use std::{
     path::Path,
-    sync::{
-        Arc, Weak,
-        mpsc::{
-            Receiver, Sender, {self},
-        },
-    },
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use rustls::ServerConfig;
-use webhook_auth_proxy_auth::ClientCa;
-use webhook_auth_proxy_config::{
-    Config, TlsSource, {self as config},
-};
+use arc_swap::ArcSwap;
+use tokio::{sync::Notify, time::timeout};
+use webhook_auth_proxy_config::{self as config, Config, TlsSource};
 
-pub(crate) use self::mounted::{Contents, Recipe};
-pub use self::recipes::{ConfigFile, load_client_ca, preflight};
-use self::{mounted::Mounted, recipes::PodToken};
-use super::{certificate::Serving, keys, keys::Keyring, secret::FollowedSecret};
+pub(super) use self::mounted::Mounts;
+pub use self::{
+    error::LoadError,
+    preflight::preflight,
+    sources::{ConfigFile, load_client_ca},
+};
+use self::{
+    error::Problem,
+    mounted::{Disk, FileSource, Mounted},
+    secret::FollowedSecret,
+    sources::{KeyFile, PodToken},
+};
+use super::{
+    certificate::{self, Serving},
+    keys,
+};
 use crate::{
-    Process,
-    data::{budget::Budget, upstream::Upstream},
+    data::{
+        budget::Budget,
+        process::{ServedCertificate, Snapshot},
+    },
     telemetry::log,
-    traffic::Traffic,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// All that one request is judged by.
-pub(crate) struct Snapshot {
-    pub config: Arc<Config>,
-    pub tls: Arc<ServerConfig>,
-    /// `None` while a throwaway certificate is served.
-    pub certificate: Option<Arc<Serving>>,
-    pub client_trust: Option<Arc<ClientCa>>,
-    pub upstream: Option<Arc<Upstream>>,
-    pub keyring: Keyring,
-    pub admission_budget: Arc<Budget>,
-    pub conversion_budget: Arc<Budget>,
-    pub traffic: Traffic,
-    /// Each component, with its problem if it has one.
-    pub components: Vec<(&'static str, Option<String>)>,
-    pub restart_required: Vec<&'static str>,
-}
-
-pub(crate) struct Reloader {
+pub(super) struct Reloader<D> {
+    disk: D,
     file: ConfigFile,
     at_start: Arc<Config>,
     in_force: Arc<Config>,
     written: Mounted<ConfigFile>,
     /// Why a valid file is not in force yet.
-    blocked: Option<String>,
+    blocked: Option<Problem>,
     certificate: Mounted<config::Tls>,
     secret: Option<FollowedSecret>,
     client_trust: Mounted<config::ClientCertificates>,
     upstream: Mounted<config::Upstream>,
     pod_token: Mounted<PodToken>,
-    wake: (Sender<()>, Receiver<()>),
+    key_sources: keys::Sources,
+    /// Cuts the pause between two polls short.
+    wake: Arc<Notify>,
 }
 
-impl Reloader {
-    pub(crate) fn new(path: &Path, config: Config) -> Result<(Self, Snapshot), String> {
+impl<D: Disk> Reloader<D> {
+    pub(super) fn new(path: &Path, config: Config, disk: D) -> Self {
         let config = Arc::new(config);
-        let mut reloader = Self {
+        Self {
+            disk,
             file: ConfigFile(path.to_owned()),
             at_start: Arc::clone(&config),
             in_force: config,
@@ -79,54 +77,49 @@ impl Reloader {
             client_trust: Mounted::default(),
             upstream: Mounted::default(),
             pod_token: Mounted::default(),
-            wake: mpsc::channel(),
-        };
-        reloader.announce();
-        reloader.poll();
-        let snapshot = reloader.snapshot(None)?;
-        Ok((reloader, snapshot))
+            key_sources: keys::Sources::default(),
+            wake: Arc::default(),
+        }
     }
 
-    /// On a thread of its own, so that a slow disk holds up no call.
-    pub(crate) fn spawn(mut self, process: Weak<Process>) -> Result<(), String> {
-        let runtime = tokio::runtime::Handle::current();
-        let follow = move || {
-            let _context = runtime.enter();
-            loop {
-                let _ = self.wake.1.recv_timeout(POLL_INTERVAL);
-                let Some(process) = process.upgrade() else {
-                    return;
-                };
-                if self.poll() {
-                    match self.snapshot(Some(&process.snapshot.load())) {
-                        Ok(snapshot) => process.snapshot.store(Arc::new(snapshot)),
-                        Err(error) => tracing::error!(error, "cannot apply the change"),
+    pub(super) async fn first_snapshot(&mut self) -> Result<Snapshot, certificate::Error> {
+        self.announce();
+        self.poll(SystemTime::now()).await;
+        self.snapshot(None)
+    }
+
+    /// Keeps `published` up to date, for ever.
+    pub(super) async fn follow(mut self, published: &ArcSwap<Snapshot>) {
+        loop {
+            let _ = timeout(POLL_INTERVAL, self.wake.notified()).await;
+            if self.poll(SystemTime::now()).await {
+                match self.snapshot(Some(&published.load())) {
+                    Ok(snapshot) => published.store(Arc::new(snapshot)),
+                    Err(error) => {
+                        tracing::error!(error = error.to_string(), "cannot apply the change")
                     }
                 }
             }
-        };
-        let thread = std::thread::Builder::new()
-            .name("reload".into())
-            .spawn(follow);
-        thread
-            .map(drop)
-            .map_err(|error| format!("cannot start a thread: {error}"))
+        }
     }
 
     /// Returns whether anything changed.
-    fn poll(&mut self) -> bool {
-        let config_changed = self.written.poll(Some(&self.file)) | self.adopt();
+    async fn poll(&mut self, now: SystemTime) -> bool {
+        let mut is_changed = self.written.poll(Some(&self.file), &self.disk, now).await;
+        is_changed |= self.adopt(now).await;
         let config = Arc::clone(&self.in_force);
-        config_changed
-            | self.poll_certificate(&config)
-            | self.client_trust.poll(config.client_certificates.as_ref())
-            | self.upstream.poll(Some(&config.upstream))
-            | self.pod_token.poll(PodToken::of(&config).as_ref())
+        is_changed |= self.poll_certificate(&config, now).await;
+        let (disk, client_ca) = (&self.disk, config.client_certificates.as_ref());
+        is_changed |= self.client_trust.poll(client_ca, disk, now).await;
+        is_changed |= self.upstream.poll(Some(&config.upstream), disk, now).await;
+        let pod_token = PodToken::of(&config);
+        is_changed |= self.pod_token.poll(pod_token.as_ref(), disk, now).await;
+        is_changed
     }
 
     /// A ConfigMap changes before the pod that mounts a new Secret exists. Enforcing without that Secret would
     /// refuse rightful calls, so a new configuration waits until the files that it adds can be loaded.
-    fn adopt(&mut self) -> bool {
+    async fn adopt(&mut self, now: SystemTime) -> bool {
         let Some(written) = self
             .written
             .value
@@ -135,16 +128,8 @@ impl Reloader {
         else {
             return self.blocked.take().is_some();
         };
-        let pair_in_files = Some(&written.tls).filter(|tls| !tls.files().is_empty());
-        let blocked = (self.certificate.can_switch_to(pair_in_files))
-            .and_then(|()| {
-                self.client_trust
-                    .can_switch_to(written.client_certificates.as_ref())
-            })
-            .and_then(|()| self.upstream.can_switch_to(Some(&written.upstream)))
-            .and_then(|()| recipes::new_key_files_load(&self.in_force, &written))
-            .map_err(|problem| format!("the new configuration waits for a file: {problem}"))
-            .err();
+        let missing = self.can_switch_to(&written, now).await.err();
+        let blocked = missing.map(|error| Problem::from(LoadError::WaitsForFile(error.into())));
         if blocked.is_none() {
             self.in_force = written;
             self.announce();
@@ -155,6 +140,23 @@ impl Reloader {
         }
         self.blocked = blocked;
         true
+    }
+
+    async fn can_switch_to(&self, new: &Config, now: SystemTime) -> Result<(), LoadError> {
+        let disk = &self.disk;
+        let pair = Some(&new.tls).filter(|tls| !tls.files().is_empty());
+        self.certificate.can_switch_to(pair, disk, now).await?;
+        let client_ca = new.client_certificates.as_ref();
+        self.client_trust
+            .can_switch_to(client_ca, disk, now)
+            .await?;
+        let upstream = Some(&new.upstream);
+        self.upstream.can_switch_to(upstream, disk, now).await?;
+        let is_added = |issuer: &&config::Issuer| !self.in_force.issuers.contains(issuer);
+        for file in new.issuers.iter().filter(is_added).flat_map(KeyFile::of) {
+            file.try_load(disk, now).await?;
+        }
+        Ok(())
     }
 
     fn announce(&self) {
@@ -185,33 +187,34 @@ impl Reloader {
             .collect()
     }
 
-    fn poll_certificate(&mut self, config: &Config) -> bool {
+    async fn poll_certificate(&mut self, config: &Config, now: SystemTime) -> bool {
         let is_changed = if let TlsSource::Secret(name) = &config.tls.source {
             let directory = &config.service_account_dir;
             self.secret
                 .take_if(|followed| !followed.is_for(name, directory));
-            let followed = self
-                .secret
-                .get_or_insert_with(|| FollowedSecret::start(name, directory, self.wake.0.clone()));
+            let followed = self.secret.get_or_insert_with(|| {
+                FollowedSecret::start(name, directory, Arc::clone(&self.wake))
+            });
             followed
                 .latest()
-                .is_some_and(|contents| self.certificate.accept(&config.tls, contents))
+                .is_some_and(|contents| self.certificate.accept(&config.tls, contents, now))
         } else {
             self.secret = None;
-            self.certificate.poll(Some(&config.tls))
+            self.certificate
+                .poll(Some(&config.tls), &self.disk, now)
+                .await
         };
         let serving = self.certificate.value.as_ref();
-        match serving.and_then(|serving| serving.renewed(&config.tls.issue_for, SystemTime::now()))
-        {
+        match serving.and_then(|serving| serving.renewed(&config.tls.issue_for, now)) {
             Some(Ok(renewed)) => self.certificate.value = Some(Arc::new(renewed)),
-            Some(Err(problem)) => self.certificate.problem = Some(problem),
+            Some(Err(error)) => self.certificate.problem = Some(LoadError::Issuing(error).into()),
             None => return is_changed,
         }
         true
     }
 
     /// Keys, history and reservations carry over from `previous`.
-    fn snapshot(&self, previous: Option<&Snapshot>) -> Result<Snapshot, String> {
+    fn snapshot(&mut self, previous: Option<&Snapshot>) -> Result<Snapshot, certificate::Error> {
         let config = Arc::clone(&self.in_force);
         let limits = &config.limits;
         let budget = |size: usize, old: Option<&Arc<Budget>>| {
@@ -227,9 +230,10 @@ impl Reloader {
             &config,
             self.pod_token.value.as_deref().and_then(Option::as_deref),
         );
+        let config_problem = self.written.problem.as_ref().or(self.blocked.as_ref());
         let config_status = (
             ConfigFile::COMPONENT,
-            self.written.problem.clone().or(self.blocked.clone()),
+            config_problem.map(Problem::to_string),
         );
         let others = [
             self.certificate.status(),
@@ -239,13 +243,17 @@ impl Reloader {
         ];
         Ok(Snapshot {
             tls,
-            certificate: self.certificate.value.clone(),
+            certificate: self
+                .certificate
+                .value
+                .as_ref()
+                .map(|serving| ServedCertificate {
+                    key: Arc::clone(&serving.key),
+                    not_after: serving.not_after,
+                }),
             client_trust: self.client_trust.value.clone(),
             upstream: self.upstream.value.clone(),
-            keyring: previous
-                .map(|old| old.keyring.clone())
-                .unwrap_or_default()
-                .updated(origins, limits),
+            keyring: self.key_sources.update(origins, limits),
             admission_budget: budget(
                 limits.max_buffered_size,
                 previous.map(|old| &old.admission_budget),

@@ -1,14 +1,29 @@
 //! A value loaded from files that may change. They are polled and compared, because watchers lose
 //! Kubernetes' symlink swaps.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::SystemTime};
 
+use super::error::{LoadError, Problem};
 use crate::{files, telemetry::metric};
 
-pub(crate) type Contents = Result<Vec<Vec<u8>>, String>;
+pub(super) type Contents = Result<Vec<Vec<u8>>, Problem>;
+
+/// Where the reloader gets its files.
+pub(crate) trait Disk {
+    async fn read(&self, path: &Path) -> Result<Vec<u8>, files::Error>;
+}
+
+/// The pod's own files.
+pub(crate) struct Mounts;
+
+impl Disk for Mounts {
+    async fn read(&self, path: &Path) -> Result<Vec<u8>, files::Error> {
+        files::read_in_background(path).await
+    }
+}
 
 /// A setting that names files, and how to load them.
-pub(crate) trait Recipe: Clone + PartialEq {
+pub(super) trait FileSource: Clone + PartialEq {
     type Value;
     /// The label in metrics and `/status`.
     const COMPONENT: &str;
@@ -20,27 +35,34 @@ pub(crate) trait Recipe: Clone + PartialEq {
         &self,
         contents: &[Vec<u8>],
         previous: Option<&Self::Value>,
-    ) -> Result<Self::Value, String>;
+        now: SystemTime,
+    ) -> Result<Self::Value, LoadError>;
 
-    fn read(&self) -> Contents {
-        self.files().into_iter().map(files::read).collect()
+    async fn read(&self, disk: &impl Disk) -> Result<Vec<Vec<u8>>, LoadError> {
+        let mut contents = Vec::new();
+        for path in self.files() {
+            contents.push(disk.read(path).await?);
+        }
+        Ok(contents)
     }
 
-    fn load_now(&self) -> Result<Self::Value, String> {
-        self.load(&self.read()?, None)
+    /// For commands, which may block.
+    fn load_blocking(&self) -> Result<Self::Value, LoadError> {
+        let contents: Result<Vec<_>, _> = self.files().into_iter().map(files::read).collect();
+        self.load(&contents?, None, SystemTime::now())
     }
 }
 
-pub(super) struct Mounted<R: Recipe> {
+pub(super) struct Mounted<S: FileSource> {
     /// The last good one.
-    pub value: Option<Arc<R::Value>>,
+    pub value: Option<Arc<S::Value>>,
     /// Why the files, as they are now, are not in force.
-    pub problem: Option<String>,
-    tried: Option<(R, Contents)>,
+    pub problem: Option<Problem>,
+    tried: Option<(S, Contents)>,
     unsettled: Option<Contents>,
 }
 
-impl<R: Recipe> Default for Mounted<R> {
+impl<S: FileSource> Default for Mounted<S> {
     fn default() -> Self {
         Self {
             value: None,
@@ -51,68 +73,84 @@ impl<R: Recipe> Default for Mounted<R> {
     }
 }
 
-impl<R: Recipe> Mounted<R> {
+impl<S: FileSource> Mounted<S> {
     /// Returns whether anything changed. `None` is a setting that is not in use.
-    pub(super) fn poll(&mut self, recipe: Option<&R>) -> bool {
-        let Some(recipe) = recipe else {
+    pub(super) async fn poll(
+        &mut self,
+        source: Option<&S>,
+        disk: &impl Disk,
+        now: SystemTime,
+    ) -> bool {
+        let Some(source) = source else {
             return std::mem::take(self).tried.is_some();
         };
-        let contents = recipe.read();
+        let contents = source.read(disk).await.map_err(Problem::from);
         // Half a file can be valid and yet lack its last rule, so a change counts once two polls agree on it.
         let is_edit = self
             .tried
             .as_ref()
-            .is_some_and(|(old, tried)| old == recipe && *tried != contents);
+            .is_some_and(|(old, tried)| old == source && *tried != contents);
         let last_seen = self.unsettled.take();
         if is_edit && last_seen.as_ref() != Some(&contents) {
             self.unsettled = Some(contents);
             return false;
         }
-        self.accept(recipe, contents)
+        self.accept(source, contents, now)
     }
 
     /// For contents that are known to be whole.
-    pub(super) fn accept(&mut self, recipe: &R, contents: Contents) -> bool {
+    pub(super) fn accept(&mut self, source: &S, contents: Contents, now: SystemTime) -> bool {
         if self
             .tried
             .as_ref()
-            .is_some_and(|(old, tried)| old == recipe && *tried == contents)
+            .is_some_and(|(old, tried)| old == source && *tried == contents)
         {
             return false;
         }
         let loaded = contents
             .clone()
-            .and_then(|contents| recipe.load(&contents, self.value.as_deref()));
+            .and_then(|contents| Ok(source.load(&contents, self.value.as_deref(), now)?));
         if self.tried.is_some() || loaded.is_err() {
-            report(R::COMPONENT, loaded.as_ref().err());
+            report(S::COMPONENT, loaded.as_ref().err());
         }
-        self.tried = Some((recipe.clone(), contents));
-        self.problem = loaded.map(|value| self.value = Some(Arc::new(value))).err();
+        self.tried = Some((source.clone(), contents));
+        match loaded {
+            Ok(value) => {
+                self.value = Some(Arc::new(value));
+                self.problem = None;
+            }
+            Err(problem) => self.problem = Some(problem),
+        }
         true
     }
 
-    /// Whether changing to `recipe` would lose nothing.
-    pub(super) fn can_switch_to(&self, recipe: Option<&R>) -> Result<(), String> {
-        let Some(new) = recipe else { return Ok(()) };
-        let is_no_worse = |old: &R| {
+    /// Whether changing to `source` would lose nothing.
+    pub(super) async fn can_switch_to(
+        &self,
+        source: Option<&S>,
+        disk: &impl Disk,
+        now: SystemTime,
+    ) -> Result<(), LoadError> {
+        let Some(new) = source else { return Ok(()) };
+        let is_no_worse = |old: &S| {
             old == new
                 || (self.problem.is_some() && (self.value.is_none() || old.files() == new.files()))
         };
         if self.tried.as_ref().is_some_and(|(old, _)| is_no_worse(old)) {
             Ok(())
         } else {
-            new.load_now().map(drop)
+            new.load(&new.read(disk).await?, None, now).map(drop)
         }
     }
 
     pub(super) fn status(&self) -> Option<(&'static str, Option<String>)> {
         self.tried
             .as_ref()
-            .map(|_| (R::COMPONENT, self.problem.clone()))
+            .map(|_| (S::COMPONENT, self.problem.as_ref().map(Problem::to_string)))
     }
 }
 
-pub(super) fn report(component: &'static str, problem: Option<&String>) {
+pub(super) fn report(component: &'static str, problem: Option<&Problem>) {
     let result = if problem.is_some() {
         "failure"
     } else {
@@ -123,7 +161,7 @@ pub(super) fn report(component: &'static str, problem: Option<&String>) {
         Some(error) => {
             tracing::error!(
                 component,
-                error,
+                error = error.to_string(),
                 "cannot load; the last good one, if any, stays in force"
             )
         }

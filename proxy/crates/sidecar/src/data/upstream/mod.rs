@@ -16,6 +16,7 @@ use webhook_auth_proxy_auth::{Forward, Reason, Refusal};
 
 use self::connection::Unreachable;
 pub(crate) use self::pool::{Relayed, Upstream};
+pub(crate) use self::tls::TlsError;
 use super::body::RequestBody;
 
 pub(crate) struct Failure {

@@ -34,7 +34,10 @@ pub(crate) struct Upstream {
 
 impl Upstream {
     /// `files` are the contents of [`Self::files`].
-    pub(crate) fn new(settings: &config::Upstream, files: &[Vec<u8>]) -> Result<Self, String> {
+    pub(crate) fn new(
+        settings: &config::Upstream,
+        files: &[Vec<u8>],
+    ) -> Result<Self, tls::TlsError> {
         let tls = settings
             .tls
             .as_ref()

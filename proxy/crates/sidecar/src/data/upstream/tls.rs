@@ -6,14 +6,24 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime},
+    pki_types::{CertificateDer, InvalidDnsNameError, ServerName, UnixTime},
     sign::SingleCertAndKey,
 };
 use tokio_rustls::TlsConnector;
 use webhook_auth_proxy_config::{UpstreamTls, UpstreamTrust};
 
-use crate::files::in_file;
+use crate::files::{InFile, in_file};
 use webhook_auth_proxy_auth::pki;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error(transparent)]
+    Pem(#[from] InFile<pki::Error>),
+    #[error("upstream.serverName: {0}")]
+    ServerName(InvalidDnsNameError),
+    #[error(transparent)]
+    Versions(Error),
+}
 
 /// The CA or the pin, if there is one, and then the client certificate and its key.
 pub(super) fn files(settings: &UpstreamTls) -> Vec<&Path> {
@@ -31,12 +41,12 @@ pub(super) fn files(settings: &UpstreamTls) -> Vec<&Path> {
 pub(super) fn connector(
     settings: &UpstreamTls,
     files: &[Vec<u8>],
-) -> Result<(TlsConnector, ServerName<'static>), String> {
+) -> Result<(TlsConnector, ServerName<'static>), TlsError> {
     let mut files = files.iter();
     let mut next_file = || files.next().map_or(&[][..], Vec::as_slice);
     let builder = ClientConfig::builder_with_provider(pki::provider())
         .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?;
+        .map_err(TlsError::Versions)?;
     let without_ca = |pin| {
         Arc::new(WithoutCa {
             pin,
@@ -69,8 +79,7 @@ pub(super) fn connector(
         }
         None => builder.with_no_client_auth(),
     };
-    let name = ServerName::try_from(settings.server_name.clone())
-        .map_err(|error| format!("upstream.serverName: {error}"))?;
+    let name = ServerName::try_from(settings.server_name.clone()).map_err(TlsError::ServerName)?;
     Ok((Arc::new(config).into(), name))
 }
 

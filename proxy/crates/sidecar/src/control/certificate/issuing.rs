@@ -11,7 +11,7 @@ use rcgen::{
 };
 use rustls::pki_types::PrivateKeyDer;
 
-use super::certificate::Serving;
+use super::{Error, Serving};
 use webhook_auth_proxy_auth::pki;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -28,8 +28,8 @@ pub(crate) struct Authority {
 }
 
 impl Authority {
-    pub(crate) fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Arc<Self>, String> {
-        let der = chain.first().ok_or("there is no certificate")?;
+    pub(crate) fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Arc<Self>, Error> {
+        let der = chain.first().ok_or(Error::NoCertificate)?;
         let certificate = pki::parse(der)?;
         let constraints = certificate
             .basic_constraints()
@@ -37,11 +37,10 @@ impl Authority {
             .flatten()
             .map(|extension| extension.value);
         let constraints = constraints.filter(|constraints| constraints.ca);
-        let constraints = constraints
-            .ok_or("tls.issueFor needs a CA, and this is a leaf. Remove issueFor to serve it")?;
+        let constraints = constraints.ok_or(Error::NotACa)?;
         let issuer = KeyPair::try_from(&key).and_then(|key| Issuer::from_ca_cert_der(der, key));
         Ok(Arc::new(Self {
-            issuer: issuer.map_err(|error| format!("this CA cannot issue: {error}"))?,
+            issuer: issuer.map_err(Error::UnusableCa)?,
             not_after: pki::not_after(&certificate),
             allows_intermediates: constraints.path_len_constraint != Some(0),
             chain: pki::certified_key(chain.clone(), key)?.cert,
@@ -57,13 +56,11 @@ impl Authority {
         names: &[String],
         previous: Option<&Self>,
         now: SystemTime,
-    ) -> Result<Serving, String> {
+    ) -> Result<Serving, Error> {
         let previous = previous.filter(|old| {
             old.chain != self.chain && old.allows_intermediates && self.allows_intermediates
         });
-        let (chain, key) = self
-            .sign(names, previous, now)
-            .map_err(|error| format!("cannot issue a leaf: {error}"))?;
+        let (chain, key) = self.sign(names, previous, now).map_err(Error::Issue)?;
         let mut serving = Serving::new(chain, key.into())?;
         serving.not_after = serving.not_after.min(self.not_after);
         serving.renewal = Some((
@@ -127,11 +124,7 @@ fn params(
 
 impl Serving {
     /// The next leaf, if this one is the proxy's own and its time has come.
-    pub(crate) fn renewed(
-        &self,
-        names: &[String],
-        now: SystemTime,
-    ) -> Option<Result<Self, String>> {
+    pub(crate) fn renewed(&self, names: &[String], now: SystemTime) -> Option<Result<Self, Error>> {
         let (authority, _) = self.renewal.as_ref().filter(|(_, due)| *due <= now)?;
         Some(authority.issue(names, None, now))
     }

@@ -8,36 +8,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::Process;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
-    #[default]
-    Serving,
-    /// Not ready, and every answer says `Connection: close`, which sheds connections without a race.
-    Draining,
-    /// The delay is over: connections that stayed idle through it are closed.
-    Shedding,
-    /// No new connections.
-    Closing,
-}
-
-#[derive(Default)]
-pub(crate) struct Lifecycle(watch::Sender<Phase>);
-
-impl Lifecycle {
-    pub(crate) fn is_draining(&self) -> bool {
-        *self.0.borrow() >= Phase::Draining
-    }
-
-    pub(crate) async fn reached(&self, phase: Phase) {
-        let _ = self
-            .0
-            .subscribe()
-            .wait_for(|current| *current >= phase)
-            .await;
-    }
-}
+use crate::{data::process::Process, lifecycle::Phase};
 
 pub(crate) struct Signals {
     terminate: Signal,
@@ -72,9 +43,9 @@ pub(crate) async fn run(process: &Process, signals: Signals) {
         }
         let delay = process.snapshot.load().config.shutdown_delay;
         tracing::info!(delay = %humantime::format_duration(delay), "draining");
-        phase.0.send_replace(Phase::Draining);
+        phase.enter(Phase::Draining);
         sleep(delay).await;
-        phase.0.send_replace(Phase::Shedding);
+        phase.enter(Phase::Shedding);
         std::future::pending::<()>().await;
     };
     let stop_on_request = async {
@@ -92,7 +63,7 @@ pub(crate) async fn run(process: &Process, signals: Signals) {
                     Phase::Draining
                 })
                 .await;
-            phase.0.send_replace(Phase::Closing);
+            phase.enter(Phase::Closing);
             // The pause comes first, so that connections in the kernel's queue have been taken up.
             loop {
                 sleep(Duration::from_millis(20)).await;

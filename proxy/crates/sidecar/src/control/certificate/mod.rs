@@ -1,5 +1,7 @@
 //! The certificate that the proxy serves.
 
+pub(super) mod issuing;
+
 use std::{sync::Arc, time::SystemTime};
 
 use rustls::{
@@ -11,9 +13,27 @@ use rustls::{
 };
 use webhook_auth_proxy_config::TlsVersion;
 
-use super::issuing::Authority;
+use self::issuing::Authority;
 use crate::data::handshake::ProofOfPossession;
 use webhook_auth_proxy_auth::pki;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Pem(#[from] pki::Error),
+    #[error("there is no certificate")]
+    NoCertificate,
+    #[error("tls.issueFor needs a CA, and this is a leaf. Remove issueFor to serve it")]
+    NotACa,
+    #[error("this CA cannot issue: {0}")]
+    UnusableCa(rcgen::Error),
+    #[error("cannot issue a leaf: {0}")]
+    Issue(rcgen::Error),
+    #[error("cannot make a certificate: {0}")]
+    Throwaway(rcgen::Error),
+    #[error(transparent)]
+    Versions(rustls::Error),
+}
 
 pub(crate) struct Serving {
     pub key: Arc<CertifiedKey>,
@@ -23,8 +43,8 @@ pub(crate) struct Serving {
 }
 
 impl Serving {
-    pub(crate) fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Self, String> {
-        let leaf = chain.first().ok_or("there is no certificate")?;
+    pub(crate) fn new(chain: pki::Chain, key: PrivateKeyDer<'static>) -> Result<Self, Error> {
+        let leaf = chain.first().ok_or(Error::NoCertificate)?;
         let not_after = pki::not_after(&pki::parse(leaf)?);
         Ok(Self {
             key: Arc::new(pki::certified_key(chain, key)?),
@@ -34,17 +54,17 @@ impl Serving {
     }
 
     /// Keeps HTTPS probes working until the real certificate arrives. The kubelet verifies none.
-    pub(crate) fn throwaway() -> Result<Self, String> {
+    pub(crate) fn throwaway() -> Result<Self, Error> {
         let made =
             rcgen::generate_simple_self_signed(["waiting-for-a-certificate.invalid".to_owned()]);
-        let made = made.map_err(|error| format!("cannot make a certificate: {error}"))?;
+        let made = made.map_err(Error::Throwaway)?;
         Self::new(vec![made.cert.into()], made.signing_key.into())
     }
 
     pub(crate) fn server_config(
         &self,
         min_version: TlsVersion,
-    ) -> Result<Arc<ServerConfig>, String> {
+    ) -> Result<Arc<ServerConfig>, Error> {
         let versions: &[_] = if min_version == TlsVersion::V1_3 {
             &[&TLS13]
         } else {
@@ -52,7 +72,7 @@ impl Serving {
         };
         let mut config = ServerConfig::builder_with_provider(pki::provider())
             .with_protocol_versions(versions)
-            .map_err(|error| error.to_string())?
+            .map_err(Error::Versions)?
             .with_client_cert_verifier(ProofOfPossession::new())
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(Arc::clone(&self.key))));
         config.alpn_protocols = vec![b"http/1.1".to_vec()];

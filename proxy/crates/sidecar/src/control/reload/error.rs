@@ -1,0 +1,63 @@
+//! Why a file, or a Secret, is not in force.
+
+use std::{path::PathBuf, sync::Arc};
+
+use webhook_auth_proxy_auth::pki;
+
+use crate::{
+    control::{api, certificate},
+    data::upstream::TlsError,
+    files::{self, InFile},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    File(#[from] files::Error),
+    #[error("{} is missing or empty", .0.display())]
+    Absent(PathBuf),
+    #[error("{} is not valid\n{cause}", path.display())]
+    Config {
+        path: PathBuf,
+        cause: Box<webhook_auth_proxy_config::Error>,
+    },
+    #[error(transparent)]
+    Pem(#[from] InFile<pki::Error>),
+    #[error("a certificate needs its key")]
+    NoKey,
+    #[error(transparent)]
+    Certificate(#[from] InFile<certificate::Error>),
+    #[error(transparent)]
+    Issuing(#[from] certificate::Error),
+
+    #[error(transparent)]
+    Jwks(InFile<String>),
+    #[error(transparent)]
+    Upstream(#[from] TlsError),
+    #[error(
+        "cannot read Secret {name}: {cause}. If it exists, the pod's service account needs `get` and `watch` on it"
+    )]
+    SecretUnreadable { name: String, cause: api::Error },
+    #[error("Secret {name} has no {key} yet")]
+    SecretIncomplete { name: String, key: &'static str },
+    #[error("the new configuration waits for a file: {0}")]
+    WaitsForFile(Box<Self>),
+}
+
+/// An error that lasts from one poll to the next.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
+pub(super) struct Problem(Arc<LoadError>);
+
+impl From<LoadError> for Problem {
+    fn from(error: LoadError) -> Self {
+        Self(Arc::new(error))
+    }
+}
+
+/// A problem is news, and worth another line in the log, only if it reads differently.
+impl PartialEq for Problem {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
