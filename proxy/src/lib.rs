@@ -13,8 +13,8 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod internals {
     pub use webhook_auth_proxy_auth::{
-        Bearer, Depth, Jwks, KeySet, Keys, PeerCertificate, Reason, Review, Routed, Scanner, Trail,
-        Trust,
+        Bearer, Depth, Jwks, KeySet, Keys, PeerCertificate, Reason, Review, ReviewKind, Routed,
+        ScanError, Scanner, Trail, Trust,
         pki::{certificates, private_key, provider},
     };
     pub use webhook_auth_proxy_kube::{doctor::FINDINGS, manifest::Stream};

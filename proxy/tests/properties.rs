@@ -1,6 +1,7 @@
 //! Seeded property tests of the code that reads what a caller sends.
 
 use std::{
+    cell::Cell,
     sync::{Arc, LazyLock},
     time::{Duration, SystemTime},
 };
@@ -8,7 +9,12 @@ use std::{
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use integration::*;
-use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::Index,
+    test_runner::{RngSeed, TestRunner},
+};
 
 const ISSUER: &str = "https://issuer.example";
 
@@ -93,13 +99,45 @@ fn json_value() -> impl Strategy<Value = Value> {
     })
 }
 
-/// If the skim takes `body`, a full parse must too, and must find the same fields.
-fn assert_agreement(body: &[u8]) -> bool {
-    let Ok(skimmed) = Review::skim(body, Depth::Objects) else {
-        return false;
+fn config() -> ProptestConfig {
+    ProptestConfig {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(6060),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+fn cuts() -> impl Strategy<Value = Vec<Index>> {
+    vec(any::<Index>(), 0..12)
+}
+
+fn scan_in_pieces(mut body: &[u8], cuts: &[Index]) -> Result<Review, ScanError> {
+    let mut scanner = Scanner::admission(Depth::Objects);
+    for cut in cuts {
+        let (piece, rest) = body.split_at(cut.index(body.len() + 1));
+        scanner.feed(piece)?;
+        body = rest;
+    }
+    scanner.scan(body)
+}
+
+/// Wherever `body` is cut, the scanner and a full parse agree on its syntax and its fields. Returns whether it was taken.
+fn assert_agreement(body: &[u8], cuts: &[Index]) -> bool {
+    let (scanned, full) = (
+        scan_in_pieces(body, cuts),
+        serde_json::from_slice::<Value>(body),
+    );
+    assert_eq!(scanned, Review::skim(body, Depth::Objects));
+    let skimmed = match scanned {
+        Ok(review) => review,
+        Err(error) => {
+            let is_about_syntax = matches!(error, ScanError::Syntax { .. } | ScanError::Truncated);
+            assert!(!is_about_syntax || full.is_err(), "{error}");
+            return false;
+        }
     };
-    let full: Value =
-        serde_json::from_slice(body).expect("the skim took what a full parse refuses");
+    let full = full.expect("the scanner took what a full parse refuses");
     let request = &skimmed.request;
     let text = |pointer: String| {
         full.pointer(&format!("/request/{pointer}"))
@@ -146,7 +184,7 @@ fn assert_agreement(body: &[u8]) -> bool {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(6060), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(config())]
 
     #[test]
     fn no_edit_of_a_tokens_text_verifies(which in 0..4_usize, edits in edits("[A-Za-z0-9_.= -]{0,2}".prop_map(String::into_bytes))) {
@@ -165,17 +203,31 @@ proptest! {
     }
 
     #[test]
-    fn the_skim_takes_every_well_formed_review(group in ".{0,12}", kind in ".{0,12}", spec in json_value(), pretty: bool) {
+    fn the_scanner_takes_every_well_formed_review(group in ".{0,12}", kind in ".{0,12}", spec in json_value(), pretty: bool, cuts in cuts()) {
         let mut review = review(&group, &kind);
         review["request"]["object"]["spec"] = spec;
         let body = if pretty { format!("{review:#}") } else { review.to_string() };
-        prop_assert!(assert_agreement(body.as_bytes()));
+        prop_assert!(assert_agreement(body.as_bytes(), &cuts));
     }
+}
 
-    #[test]
-    fn the_skim_agrees_with_a_full_parse_on_damaged_reviews(
-        edits in edits(r#"[\[\]{}",: a-z]{0,2}|\\u006[0-9]|"(group|kind|resource|object)":(null|"x"|\{\}),"#.prop_map(String::into_bytes)),
-    ) {
-        assert_agreement(&edited(review("apps", "Deployment").to_string().as_bytes(), edits));
-    }
+#[test]
+fn the_scanner_agrees_with_a_full_parse_on_damaged_reviews() {
+    let insertion =
+        r#"[\[\]{}",: a-z]{0,2}|\\u006[0-9]|"(group|kind|resource|object)":(null|"x"|\{\}),"#;
+    let damage = (edits(insertion.prop_map(String::into_bytes)), cuts());
+    let original = review("apps", "Deployment").to_string();
+    let (taken, refused) = (Cell::new(0), Cell::new(0));
+    TestRunner::new(config())
+        .run(&damage, |(edits, cuts)| {
+            let is_taken = assert_agreement(&edited(original.as_bytes(), edits), &cuts);
+            if is_taken { &taken } else { &refused }.update(|count| count + 1);
+            Ok(())
+        })
+        .unwrap();
+    let (taken, refused) = (taken.get(), refused.get());
+    assert!(
+        taken > 200 && refused > 200,
+        "the edits must cover both sides: {taken} taken, {refused} refused"
+    );
 }

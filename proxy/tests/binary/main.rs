@@ -12,6 +12,7 @@ mod limits;
 mod observe;
 mod refusals;
 mod reload;
+mod reviews;
 mod shutdown;
 mod table;
 mod telemetry;

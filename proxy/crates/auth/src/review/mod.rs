@@ -9,6 +9,8 @@ mod scanner;
 mod schema;
 pub(crate) mod scope;
 mod strict;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use error::ScanError;

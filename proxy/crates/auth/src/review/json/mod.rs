@@ -5,6 +5,8 @@
 mod nesting;
 mod number;
 mod string;
+#[cfg(test)]
+mod tests;
 
 pub(super) use nesting::MAX_DEPTH;
 
