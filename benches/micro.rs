@@ -7,6 +7,7 @@ use std::{
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
 use http::{HeaderMap, header::AUTHORIZATION};
 use integration::*;
+use serde::de::IgnoredAny;
 
 const ISSUER: &str = "https://issuer.example";
 
@@ -52,13 +53,30 @@ fn tokens(criterion: &mut Criterion) {
     }
 }
 
+/// A ConfigMap of HTML, in which Go writes every `<` and `>` as an escape.
+fn review_of_escapes(size: usize) -> String {
+    let line = r"\u003cli\u003e\u003cb\u003eitem\u003c/b\u003e of a list\u003c/li\u003e\n";
+    let patch = json!({"request": {"object": {"data": {"page": "HERE"}}}});
+    merged(review("", "ConfigMap"), patch)
+        .to_string()
+        .replace("HERE", &line.repeat(size / line.len()))
+}
+
 fn reviews(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("review");
-    for size in [1_000, 4_000, 100_000, 12_000_000] {
-        let body = review_of_size(size).into_bytes();
+    let bodies = [1_000, 4_000, 100_000, 12_000_000]
+        .map(|size| (size.to_string(), review_of_size(size)))
+        .into_iter()
+        .chain([("escapes".into(), review_of_escapes(12_000_000))]);
+    for (name, body) in bodies {
         group.throughput(Throughput::Bytes(body.len() as u64));
-        group.bench_function(format!("{size}/skim"), |bencher| {
-            bencher.iter(|| Review::skim(black_box(&body), Depth::Objects).unwrap())
+        for (label, depth) in [("envelope", Depth::Envelope), ("objects", Depth::Objects)] {
+            group.bench_function(format!("{name}/{label}"), |bencher| {
+                bencher.iter(|| Review::skim(black_box(body.as_bytes()), depth).unwrap())
+            });
+        }
+        group.bench_function(format!("{name}/serde_json"), |bencher| {
+            bencher.iter(|| serde_json::from_str::<IgnoredAny>(black_box(&body)).unwrap())
         });
     }
 }

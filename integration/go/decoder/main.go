@@ -1,5 +1,5 @@
 // Answers each body with the API groups that Go's decoders find in it: the three ways in which Go
-// webhooks read an AdmissionReview. A decoder that fails is left out.
+// webhooks read an AdmissionReview. A decoder that fails is left out. At /fields, it answers as fields.go says.
 package main
 
 import (
@@ -59,5 +59,7 @@ func answer(w http.ResponseWriter, r *http.Request) {
 }
 
 func main() {
-	log.Fatal(http.ListenAndServe(os.Args[1], http.HandlerFunc(answer)))
+	http.HandleFunc("/", answer)
+	http.HandleFunc("/fields", answerFields)
+	log.Fatal(http.ListenAndServe(os.Args[1], nil))
 }
