@@ -2,26 +2,43 @@ use std::borrow::Cow;
 
 /// Text as editors and shells save it: UTF-8, or UTF-16 with a byte-order mark (PowerShell's `>`).
 pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => {
-            str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
-                let line = 1 + rest
-                    .iter()
-                    .take(error.valid_up_to())
-                    .filter(|&&byte| byte == b'\n')
-                    .count();
-                format!("line {line} is not valid UTF-8. Save the file as UTF-8")
-            })
-        }
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let valid = text
+            .chars()
+            .take_while(|&c| c != char::REPLACEMENT_CHARACTER);
+        let line = 1 + valid.filter(|&c| c == '\n').count();
+        return Err(format!(
+            "line {line} is not valid {}. Save the file as UTF-8",
+            encoding.name()
+        ));
     }
+    Ok(text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'static, str>, String> {
-    let (pairs, rest) = bytes.as_chunks();
-    match char::decode_utf16(pairs.iter().copied().map(unit)).collect() {
-        Ok(text) if rest.is_empty() => Ok(Cow::Owned(text)),
-        _ => Err("the file starts as UTF-16 but is not valid UTF-16. Save it as UTF-8".into()),
+#[cfg(test)]
+mod tests {
+    use super::decode_text;
+
+    #[test]
+    fn a_byte_order_mark_picks_the_encoding_and_is_dropped() {
+        for bytes in [
+            &b"\xC3\xA9"[..],
+            b"\xEF\xBB\xBF\xC3\xA9",
+            b"\xFF\xFE\xE9\0",
+            b"\xFE\xFF\0\xE9",
+        ] {
+            assert_eq!(decode_text(bytes).as_deref(), Ok("é"));
+        }
+    }
+
+    #[test]
+    fn a_bad_byte_is_named_by_its_line() {
+        for (bytes, start) in [
+            (&b"a\nb\xE9\nc"[..], "line 2 is not valid UTF-8"),
+            (b"\xFF\xFEa\0b", "line 1 is not valid UTF-16"),
+        ] {
+            assert!(decode_text(bytes).is_err_and(|error| error.starts_with(start)));
+        }
     }
 }
