@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::{
-    Binding, Error, Guard, LogFormat, LogLevel, Mode, OnRefusal, RouteType, TlsVersion,
+    API_VERSION, Binding, Error, Guard, LogFormat, LogLevel, Mode, OnRefusal, RouteType,
+    TlsVersion,
     error::near_match,
     scalar::{Addresses, Size, Span, keyword},
 };
@@ -14,6 +15,13 @@ use crate::{
 keyword!(pub(crate) Verify { None = "none" });
 
 pub(crate) fn parse(text: &str) -> Result<File, Error> {
+    // A later version's keys would look like slips, and the advice would be to remove them.
+    if let Some(version) = later_version(text) {
+        return Err(Error::new(format!(
+            "apiVersion: {version:?} needs a later release of webhook-auth-proxy. \
+             Upgrade, or write the file for `apiVersion: {API_VERSION}`"
+        )));
+    }
     // It passes over empty documents, such as the one after a final `---`.
     let mut documents: Vec<File> =
         serde_saphyr::from_str_multiple(text).map_err(|error| Error::new(describe(&error)))?;
@@ -25,6 +33,20 @@ pub(crate) fn parse(text: &str) -> Result<File, Error> {
         }
     };
     Err(Error::new(problem.into()))
+}
+
+fn later_version(text: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Versioned {
+        api_version: String,
+    }
+
+    let mut documents: Vec<Versioned> = serde_saphyr::from_str_multiple(text).ok()?;
+    let version = documents.pop()?.api_version;
+    let suffix = version.strip_prefix("webhook-auth-proxy/v")?;
+    let major: u32 = suffix.split(char::is_alphabetic).next()?.parse().ok()?;
+    (major > 1).then_some(version)
 }
 
 fn describe(error: &serde_saphyr::Error) -> String {

@@ -303,6 +303,24 @@ fn each_error_states_the_rule_or_the_fix() {
 }
 
 #[test]
+fn a_later_api_version_is_named_before_any_unknown_key() {
+    for version in ["v2", "v2alpha1", "v10"] {
+        let file =
+            format!("novelty: true\nlisten: {{}}\napiVersion: webhook-auth-proxy/{version}\n");
+        let error = parse(file).unwrap_err();
+        assert!(
+            error.contains("needs a later release") && !error.contains("novelty"),
+            "{error}"
+        );
+    }
+    assert!(
+        parse(with("novelty: true"))
+            .unwrap_err()
+            .contains("novelty")
+    );
+}
+
+#[test]
 fn settings_that_cannot_match_or_leave_the_pod_in_the_clear_get_a_warning() {
     let warnings = [
         (
