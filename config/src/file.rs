@@ -215,6 +215,8 @@ pub(crate) struct SubresourceKind {
     pub subresource: String,
     /// The kind's API group.
     pub group: String,
+    /// The kind's version. Without it, any version will do.
+    pub version: Option<String>,
     pub kind: String,
 }
 

@@ -240,8 +240,12 @@ pub struct ClientCertificates {
 pub struct SubresourceKind {
     /// `None` stands for every resource.
     pub resource: Option<String>,
+    /// The API group of that resource. `None` stands for every group.
+    pub resource_group: Option<String>,
     pub subresource: String,
     pub group: String,
+    /// `None` stands for every version.
+    pub version: Option<String>,
     pub kind: String,
 }
 

@@ -157,29 +157,36 @@ impl Route {
 }
 
 pub(super) fn subresource_kinds(extra: Vec<file::SubresourceKind>) -> Vec<SubresourceKind> {
-    let built_in = [
-        ("scale", "autoscaling", "Scale"),
-        ("pods/eviction", "policy", "Eviction"),
-        (
-            "serviceaccounts/token",
+    let built_in =
+        |core_resource: Option<&str>, subresource: &str, group: &str, kind: &str| SubresourceKind {
+            resource: core_resource.map(str::to_owned),
+            resource_group: core_resource.map(|_| String::new()),
+            subresource: subresource.to_owned(),
+            group: group.to_owned(),
+            version: Some("v1".to_owned()),
+            kind: kind.to_owned(),
+        };
+    let mut kinds = vec![
+        built_in(None, "scale", "autoscaling", "Scale"),
+        built_in(Some("pods"), "eviction", "policy", "Eviction"),
+        built_in(
+            Some("serviceaccounts"),
+            "token",
             "authentication.k8s.io",
             "TokenRequest",
         ),
     ];
-    let extra = extra
-        .iter()
-        .map(|entry| (&*entry.subresource, &*entry.group, &*entry.kind));
-    let entries = built_in
-        .into_iter()
-        .chain(extra)
-        .map(|(path, group, kind)| {
-            let (resource, subresource) = path.split_once('/').unwrap_or(("*", path));
-            SubresourceKind {
-                resource: (resource != "*").then(|| resource.to_owned()),
-                subresource: subresource.to_owned(),
-                group: group.to_owned(),
-                kind: kind.to_owned(),
-            }
+    for entry in extra {
+        let path = &entry.subresource;
+        let (resource, subresource) = path.split_once('/').unwrap_or(("*", path));
+        kinds.push(SubresourceKind {
+            resource: (resource != "*").then(|| resource.to_owned()),
+            resource_group: None,
+            subresource: subresource.to_owned(),
+            group: entry.group,
+            version: entry.version,
+            kind: entry.kind,
         });
-    entries.collect()
+    }
+    kinds
 }
