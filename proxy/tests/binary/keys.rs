@@ -31,15 +31,9 @@ pub(crate) fn in_pod(stage: &Stage, pod_issuer: &str, env: &[(&str, String)]) ->
 }
 
 #[test]
-fn all_four_algorithms_verify() {
+fn all_twelve_algorithms_verify() {
     let stage = Stage::default();
-    let keys = [
-        Algorithm::RS256,
-        Algorithm::ES256,
-        Algorithm::ES384,
-        Algorithm::ES512,
-    ]
-    .map(|one| SigningKey::new(one).unwrap());
+    let keys = Algorithm::ALL.map(|one| SigningKey::new(one).unwrap());
     stage.issuer.publish(&keys.each_ref());
     let proxy = stage.start(json!({}));
     for key in &keys {
