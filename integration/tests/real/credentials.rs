@@ -28,6 +28,59 @@ fn an_ordinary_token_with_the_right_audience_is_refused() {
     assert!(site.stage.webhook.take_requests().is_empty());
 }
 
+/// This server's version cannot answer the TokenRequest itself, but it does judge the two rights that an issuer checks.
+#[test]
+fn the_rights_that_explain_prints_let_the_account_attest_and_request_its_own_token() {
+    let mut site = Site::new();
+    site.start_cluster();
+    let (cluster, account) = (&site.cluster, "system:serviceaccount:demo:hook");
+    let token = site
+        .stage
+        .token(json!({"sub": account, "kubernetes.io": {"attestations": null}}));
+    site.stage.files.put("ca.crt", site.stage.ca.pem());
+    let config = site.stage.configure(json!({}));
+    let token_file = site.stage.files.put("ordinary.token", token);
+    let shown = cli(
+        &[
+            "explain",
+            "--config",
+            &config,
+            "--path",
+            "/validate",
+            "--token-file",
+            &token_file,
+        ],
+        "",
+    )
+    .stdout;
+    let rights = &shown[shown.find("apiVersion: rbac").unwrap()..shown.find("Then send").unwrap()];
+
+    let may_request = |name: &str| {
+        cluster
+            .kubectl(&format!("create token {name} -n demo --as {account}"), "")
+            .code
+            == 0
+    };
+    let may_attest = |group: &str| {
+        let attributes = json!({"verb": "attest", "group": "authentication.k8s.io", "resource": "admissionReviewAPIGroups", "name": group});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {"user": account, "resourceAttributes": attributes}});
+        cluster
+            .kubectl(
+                "create -f - -o jsonpath={.status.allowed}",
+                review.to_string(),
+            )
+            .succeeds()
+            == "true"
+    };
+    cluster.must("create serviceaccount other -n demo");
+    assert!(!may_request("hook") && !may_attest("apps"));
+    cluster.apply(rights.replace("GROUP", "apps"));
+    eventually("the rights apply", || {
+        may_request("hook") && may_attest("apps")
+    });
+    assert!(!may_request("other") && !may_attest("batch"));
+}
+
 #[test]
 fn a_stock_server_passes_observe_and_only_deny_stops_it_under_ignore() {
     let mut site = Site::new();

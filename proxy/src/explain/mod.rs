@@ -76,8 +76,8 @@ pub(crate) async fn explain(
         &mut notes,
     );
     if let Err(refusal) = &verdict {
-        let route = config.route_for_review(head.uri.path());
-        notes.extend(route.and_then(|route| advice::about_token(&claims, route, refusal.reason)));
+        let path = head.uri.path();
+        notes.extend(advice::about_token(&claims, config, path, refusal.reason));
         if config.mode == Mode::Observe {
             notes.push(
                 "The mode is observe, so for now the call is forwarded as unverified.".into(),

@@ -188,6 +188,41 @@ fn a_missing_attestation_comes_with_the_request_and_the_role_that_give_it() {
 }
 
 #[test]
+fn the_token_request_has_the_hooks_audience_as_the_issuer_spells_it() {
+    let stage = Stage::default();
+    let long = format!("/any/{}", "a".repeat(600));
+    let url = "https://hooks.example:443/x/";
+    stage.configure(json!({"routes": [
+        {"path": "/"}, {"path": "/validate"}, {"path": "/slash/"}, {"prefix": "/any"}, {"path": "/x", "audiences": [url]},
+    ]}));
+    let hook = |path: &str| format!("{ORIGIN}{path}");
+    for (path, claimed, expected) in [
+        (
+            "/validate",
+            json!("https://hook.demo.svc/validate"),
+            hook("/validate"),
+        ),
+        (
+            "/validate",
+            json!(["api", hook("/validate")]),
+            hook("/validate"),
+        ),
+        ("/validate", json!("\"]}\n`id`\u{1b}[2J"), hook("/validate")),
+        ("/", json!("api"), hook("/")),
+        ("/slash", json!(hook("/slash/")), hook("/slash/")),
+        (&long, json!(hook(&long)), hook(&long)),
+        ("/x", json!(url), url.into()),
+    ] {
+        let claims = json!({"aud": claimed, "sub": "system:serviceaccount:a:`id`", "kubernetes.io": {"attestations": null}});
+        let shown = explain(&stage, &["--path", path], &stage.token(claims)).stdout;
+        let advice = &shown[shown.find("If this caller").unwrap()..];
+        let request: Value = serde_json::from_str(&advice[advice.find("\n{").unwrap()..]).unwrap();
+        assert_eq!(request["spec"]["audiences"], json!([expected]));
+        assert!(!advice.contains("`id`"), "{advice}");
+    }
+}
+
+#[test]
 fn a_token_is_taken_as_people_paste_it_and_never_shown() {
     let stage = Stage::default();
     let (config, token) = (stage.configure(json!({})), stage.token(json!({})));
