@@ -7,7 +7,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use http::{HeaderValue, Method, Request, header::AUTHORIZATION, request::Parts, uri::InvalidUri};
 use webhook_auth_proxy_auth::{
-    Jwks, KeySet, PeerCertificate, Refusal, Routed, Trail, Trust, pki, unverified_claims,
+    Jwks, JwksError, KeySet, PeerCertificate, Refusal, Routed, Trail, Trust, pki, unverified_claims,
 };
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
 use webhook_auth_proxy_sidecar::{LoadError, files, keys, load_client_ca};
@@ -34,7 +34,7 @@ pub(crate) enum BadQuestion {
     #[error("--client-cert: {0}")]
     ClientCa(LoadError),
     #[error("--cluster-keys: {0}")]
-    ClusterKeys(String),
+    ClusterKeys(JwksError),
 }
 
 pub(crate) async fn explain(

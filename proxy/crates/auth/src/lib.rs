@@ -32,7 +32,7 @@ pub use credential::{Authenticated, ClientCa, PeerCertificate, Trust};
 pub use foresee::{Foreseen, HookCall, foresee_hook, foresee_probe};
 pub use forward::{Forward, ForwardBody, ForwardHead, Grounds};
 pub use jwt::{Bearer, KeySet, Keys, unverified_claims};
-pub use keys::{Jwks, Key};
+pub use keys::{Jwks, JwksError, Key, SkippedKey};
 pub use principal::{Caller, Principal};
 pub use reason::Reason;
 pub use review::{Depth, Review, ReviewKind, ScanError, Scanner, peek};

@@ -3,5 +3,5 @@
 mod jwks;
 mod key;
 
-pub use jwks::Jwks;
+pub use jwks::{Jwks, JwksError, SkippedKey};
 pub use key::Key;

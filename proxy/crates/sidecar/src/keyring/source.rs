@@ -8,7 +8,7 @@ use tokio::{
     task::AbortHandle,
     time::{Instant, timeout_at},
 };
-use webhook_auth_proxy_auth::{KeySet, lock::Lock};
+use webhook_auth_proxy_auth::{KeySet, SkippedKey, lock::Lock};
 
 use super::schedule::{Outcome, Schedule};
 use crate::telemetry::metric;
@@ -24,8 +24,8 @@ pub(crate) trait Fetch: Send + Sync + 'static {
 
 pub struct Fetched {
     pub set: KeySet,
-    /// Why each unusable key was passed over.
-    pub skipped: Vec<String>,
+    /// The first few keys that were passed over.
+    pub skipped: Vec<SkippedKey>,
 }
 
 pub(crate) struct Source {
@@ -153,8 +153,8 @@ impl Shared {
         let is_changed = !self.keys.load().confirm(&fetched.set);
         if is_changed || had_failed {
             tracing::info!(issuer, keys = fetched.set.keys().len(), "keys loaded");
-            for why in fetched.skipped.iter().take(8) {
-                tracing::warn!(issuer, why, "a key was passed over");
+            for why in &fetched.skipped {
+                tracing::warn!(issuer, %why, "a key was passed over");
             }
         }
         if !is_changed {

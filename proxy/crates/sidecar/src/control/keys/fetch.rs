@@ -18,7 +18,7 @@ use crate::{
     files::{self, InFile, in_file},
     keyring::{Fetch, Fetched},
 };
-use webhook_auth_proxy_auth::{Jwks, KeySet, clip};
+use webhook_auth_proxy_auth::{Jwks, JwksError, KeySet, clip};
 
 const DISCOVERY_PATH: &str = "/.well-known/openid-configuration";
 const FILE_POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -38,9 +38,9 @@ pub enum FetchError {
     #[error(transparent)]
     Cluster(#[from] api::Error),
     #[error("{0}")]
-    Jwks(String),
+    Jwks(JwksError),
     #[error(transparent)]
-    JwksFile(#[from] InFile<String>),
+    JwksFile(#[from] InFile<JwksError>),
     #[error("the discovery document is not JSON with issuer and jwks_uri")]
     NotDiscovery,
     #[error("{} is not a URL: {cause}", clip(.text))]

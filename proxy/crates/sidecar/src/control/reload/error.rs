@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use webhook_auth_proxy_auth::pki;
+use webhook_auth_proxy_auth::{JwksError, pki};
 
 use crate::{
     control::{api, certificate},
@@ -31,7 +31,7 @@ pub enum LoadError {
     Issuing(#[from] certificate::Error),
 
     #[error(transparent)]
-    Jwks(InFile<String>),
+    Jwks(InFile<JwksError>),
     #[error(transparent)]
     Upstream(#[from] TlsError),
     #[error(
