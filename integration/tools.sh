@@ -75,7 +75,8 @@ use_python() {
 # use_go_programs MODULE
 use_go_programs() {
   command -v go >/dev/null || conda go=1.26
-  export CGO_ENABLED=0
+  # Kubernetes 1.38's libraries need this version, which `go` fetches by itself.
+  export CGO_ENABLED=0 GOTOOLCHAIN=go1.27.3
   (cd "$ROOT/$1" && go build -o "$TOOLS/go/" ./...)
   PATH=$TOOLS/go:$PATH
 }

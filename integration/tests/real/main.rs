@@ -1,6 +1,7 @@
 //! The built binary among real programs. `integration/run` installs them; without them these tests fail.
 
 mod admission;
+mod aggregated;
 mod credentials;
 mod decoders;
 mod manifests;
@@ -8,3 +9,4 @@ mod manual;
 mod secret;
 mod shipped;
 mod site;
+mod verifier;

@@ -39,7 +39,11 @@ impl Site {
     }
 
     pub(crate) fn start_cluster(&mut self) {
-        self.cluster.start(&[]);
+        self.start_cluster_with(&[]);
+    }
+
+    pub(crate) fn start_cluster_with(&mut self, flags: &[&str]) {
+        self.cluster.start(flags);
         for command in [
             "namespace demo",
             "serviceaccount hook -n demo",
