@@ -32,8 +32,18 @@ pub enum ProfileError {
     Syntax(String),
     #[error("a profile starts with `apiVersion: {API_VERSION}` and a `name`")]
     NoHeader,
+    #[error(
+        "apiVersion: this release reads only {API_VERSION}, not {0:?}. Upgrade, or write the profile for it"
+    )]
+    OtherVersion(String),
     #[error("`match` says which container it is for. Write `match: [{{image: NAME}}]`")]
     NoMatcher,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned {
+    api_version: String,
 }
 
 /// The default is a product that no profile knows.
@@ -112,6 +122,13 @@ impl Setting {
 impl Profile {
     pub fn parse(bytes: &[u8]) -> Result<Self, ProfileError> {
         let text = decode_text(bytes).map_err(ProfileError::Encoding)?;
+        // A later version's keys would look like slips.
+        if let Ok(Versioned { api_version }) = serde_saphyr::from_str(&text)
+            && api_version != API_VERSION
+            && api_version.starts_with("webhook-auth-proxy/")
+        {
+            return Err(ProfileError::OtherVersion(api_version));
+        }
         let profile: Self = serde_saphyr::from_str(&text)
             .map_err(|error| ProfileError::Syntax(error.to_string()))?;
         if profile.api_version != API_VERSION || profile.name.is_empty() {
@@ -173,6 +190,12 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[test]
+    fn a_later_api_version_is_named_before_any_unknown_key() {
+        let parsed = Profile::parse(b"novelty: true\napiVersion: webhook-auth-proxy/v2\n");
+        assert!(matches!(parsed, Err(ProfileError::OtherVersion(_))));
+    }
 
     #[test]
     fn every_built_in_profile_parses_and_has_its_own_name() {
