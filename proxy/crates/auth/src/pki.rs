@@ -49,13 +49,6 @@ pub enum Error {
     UnusablePair(rustls::Error),
 }
 
-/// For callers whose own errors are text.
-impl From<Error> for String {
-    fn from(error: Error) -> Self {
-        error.to_string()
-    }
-}
-
 /// Without a byte-order mark, or the indentation that a paste from YAML brings.
 fn tidy(pem: &[u8]) -> Result<String, Error> {
     let text = decode_text(pem).or(Err(Error::Binary))?;

@@ -41,7 +41,7 @@ impl Server {
     pub async fn start(path: &Path, config: Config) -> Result<Self, StartError> {
         let signals = Signals::new().map_err(StartError::Signals)?;
         runtime::raise_open_file_limit();
-        let listeners = listener::bind("listen", &config.listen).map_err(StartError::Listen)?;
+        let listeners = listener::bind(&config.listen).map_err(StartError::Listen)?;
         let mode = config.mode.as_str();
         let control =
             Control::start(path.to_owned(), config, listener::addresses(&listeners)).await?;

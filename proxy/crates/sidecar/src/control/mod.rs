@@ -27,8 +27,10 @@ const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 pub enum StartError {
     #[error("cannot handle signals: {0}")]
     Signals(io::Error),
-    #[error("{0}")]
-    Listen(String),
+    #[error("listen: {0}")]
+    Listen(listener::BindError),
+    #[error("admin.listen: {0}")]
+    AdminListen(listener::BindError),
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
     #[error("the control thread ended while starting")]
@@ -85,8 +87,7 @@ async fn launch(
     addresses: Vec<SocketAddr>,
 ) -> Result<(Control, impl Future<Output = ()>), StartError> {
     let metrics = metric::install();
-    let admin_listeners =
-        listener::bind("admin.listen", &config.admin_listen).map_err(StartError::Listen)?;
+    let admin_listeners = listener::bind(&config.admin_listen).map_err(StartError::AdminListen)?;
     let mut reloader = Reloader::new(&path, config, Mounts);
     let process = Arc::new(Process::new(reloader.first_snapshot().await?, addresses));
     let (mut owner, keep_running) = oneshot::channel();

@@ -15,26 +15,39 @@ use super::slots::Slots;
 /// The kernel lowers it to `somaxconn`.
 const BACKLOG: i32 = 4096;
 
-pub(crate) fn bind(key: &str, settings: &[Listen]) -> Result<Vec<TcpListener>, String> {
-    let explain = |address: SocketAddr| {
-        move |error: io::Error| {
-            let fix = match error.kind() {
-                io::ErrorKind::AddrInUse => {
-                    "Choose another port, or move the webhook to 127.0.0.1 and use pod:PORT"
-                }
-                io::ErrorKind::PermissionDenied => "Use a port from 1024 up",
-                _ => "Use an address that this pod has",
-            };
-            format!("{key}: cannot listen on {address}: {error}. {fix}")
+#[derive(Debug, thiserror::Error)]
+pub enum BindError {
+    #[error("cannot listen on {address}: {cause}. {}", fix_for(.cause))]
+    Socket {
+        address: SocketAddr,
+        cause: io::Error,
+    },
+    #[error("POD_IPS is {0:?}, not a list of addresses. Set it from status.podIPs")]
+    PodIps(String),
+    #[error("cannot list the pod's addresses: {0}")]
+    Interfaces(io::Error),
+    #[error("the pod has no address but loopback. Name an address instead of `pod`")]
+    OnlyLoopback,
+}
+
+fn fix_for(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::AddrInUse => {
+            "Choose another port, or move the webhook to 127.0.0.1 and use pod:PORT"
         }
-    };
+        io::ErrorKind::PermissionDenied => "Use a port from 1024 up",
+        _ => "Use an address that this pod has",
+    }
+}
+
+pub(crate) fn bind(settings: &[Listen]) -> Result<Vec<TcpListener>, BindError> {
     let mut listeners = Vec::new();
     for setting in settings {
         let port = setting.port();
         let is_alone_on_port = settings.iter().filter(|other| other.port() == port).count() == 1;
         let ips = match *setting {
             Listen::Address(address) => vec![address.ip()],
-            Listen::Pod(_) => pod_addresses().map_err(|problem| format!("{key}: {problem}"))?,
+            Listen::Pod(_) => pod_addresses()?,
             Listen::Any(_) if Socket::new(Domain::IPV6, Type::STREAM, None).is_ok() => {
                 vec![Ipv6Addr::UNSPECIFIED.into()]
             }
@@ -42,7 +55,10 @@ pub(crate) fn bind(key: &str, settings: &[Listen]) -> Result<Vec<TcpListener>, S
         };
         for address in ips.into_iter().map(|ip| SocketAddr::new(ip, port)) {
             let takes_ipv4 = is_alone_on_port || matches!(setting, Listen::Any(_));
-            listeners.push(listen(address, takes_ipv4).map_err(explain(address))?);
+            listeners.push(
+                listen(address, takes_ipv4)
+                    .map_err(|cause| BindError::Socket { address, cause })?,
+            );
         }
     }
     Ok(listeners)
@@ -62,18 +78,15 @@ fn listen(address: SocketAddr, takes_ipv4: bool) -> io::Result<TcpListener> {
 }
 
 /// `POD_IPS` from the downward API if it is set, since on the host's network the interfaces are the node's.
-fn pod_addresses() -> Result<Vec<IpAddr>, String> {
+fn pod_addresses() -> Result<Vec<IpAddr>, BindError> {
     if let Some(list) = std::env::var("POD_IPS")
         .ok()
         .filter(|list| !list.is_empty())
     {
         let parsed: Result<_, _> = list.split(',').map(|ip| ip.trim().parse()).collect();
-        return parsed.map_err(|_| {
-            format!("POD_IPS is {list:?}, not a list of addresses. Set it from status.podIPs")
-        });
+        return parsed.or(Err(BindError::PodIps(list)));
     }
-    let interfaces = if_addrs::get_if_addrs()
-        .map_err(|error| format!("cannot list the pod's addresses: {error}"))?;
+    let interfaces = if_addrs::get_if_addrs().map_err(BindError::Interfaces)?;
     let own = interfaces
         .iter()
         .filter(|interface| !interface.is_loopback() && !interface.is_link_local());
@@ -81,7 +94,7 @@ fn pod_addresses() -> Result<Vec<IpAddr>, String> {
     ips.sort();
     ips.dedup();
     if ips.is_empty() {
-        Err("the pod has no address but loopback. Name an address instead of `pod`".into())
+        Err(BindError::OnlyLoopback)
     } else {
         Ok(ips)
     }
