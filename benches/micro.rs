@@ -40,7 +40,7 @@ fn tokens(criterion: &mut Criterion) {
             Bearer::from_headers(black_box(&headers))
                 .unwrap()
                 .unwrap()
-                .verify(&keys, &mut Trail::default())
+                .verify(&keys, |_| true, &mut Trail::default())
                 .unwrap()
         };
         group.bench_function(format!("{algorithm:?}/new"), |bencher| {

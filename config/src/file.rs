@@ -69,7 +69,11 @@ fn describe(error: &serde_saphyr::Error) -> String {
 /// Tells a key that is present but null (`Some(None)`) from one that is absent.
 pub(crate) type AllowList = Option<Option<Vec<String>>>;
 
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AllowList, D::Error> {
+fn present<'de, D, T>(deserializer: D) -> Result<Option<Option<T>>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de>,
+{
     Option::deserialize(deserializer).map(Some)
 }
 
@@ -96,6 +100,8 @@ pub(crate) struct File {
     pub issuers: Option<Vec<Issuer>>,
     /// A second credential, worth every API group.
     pub client_certificates: Option<ClientCertificates>,
+    /// Takes calls that the API server sends through its own aggregation layer.
+    pub aggregator: Option<Aggregator>,
     /// Request headers to forward beside the built-in ones.
     pub forward_headers: Option<Vec<String>>,
     /// Subresources whose kind is in another API group, beside the built-in ones.
@@ -155,6 +161,8 @@ pub(crate) struct Route {
     /// `conversion` and `probe` routes need no credential.
     #[serde(rename = "type")]
     pub kind: Option<RouteType>,
+    /// Closes a `conversion` route to callers without a credential.
+    pub require_credential: Option<bool>,
     /// The kind of webhook configuration that a token must be bound to.
     pub binding: Option<Binding>,
     /// The token subjects and certificate names that may call.
@@ -195,6 +203,38 @@ pub(crate) struct Issuer {
     pub jwks_file: Option<PathBuf>,
     /// The CA of the issuer's server. The default is the system's roots.
     pub ca_file: Option<PathBuf>,
+    /// Subjects whose ordinary tokens, with no attestation, may send any review.
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(with = "Vec<String>", length(min = 1), transform = no_default)]
+    pub trusted_subjects: AllowList,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Aggregator {
+    /// The API group of the APIService that leads here.
+    pub group: Option<String>,
+    /// Who may call through it. The default is `system:apiserver`, for every API group.
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(with = "Vec<AggregatorCaller>", length(min = 1), transform = no_default)]
+    pub callers: Option<Option<Vec<AggregatorCaller>>>,
+    /// The front-proxy CA. The default is to follow the cluster's own through the API.
+    pub ca_file: Option<PathBuf>,
+    /// With `caFile`: the Common Names of the front-proxy certificates.
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(with = "Vec<String>", length(min = 1), transform = no_default)]
+    pub names: AllowList,
+    /// `validating/NAME`, `mutating/NAME` or `conversion/CRD`, whose `caBundle` is copied to the APIService.
+    pub ca_bundle_from: Option<String>,
+}
+
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct AggregatorCaller {
+    /// The user name, as the API server passes it on.
+    pub user: String,
+    /// The API groups that it may send reviews for, or `*`.
+    pub api_groups: Vec<String>,
 }
 
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]

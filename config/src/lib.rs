@@ -4,6 +4,7 @@
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod aggregator;
 mod check;
 mod error;
 mod file;
@@ -14,6 +15,7 @@ mod text;
 
 use std::path::Path;
 
+pub use aggregator::{Aggregator, AggregatorCaller, CaBundleSource, FrontProxyFile};
 pub use error::Error;
 pub use model::*;
 pub use path::{Audience, BadPath, decode_path};

@@ -6,7 +6,7 @@ use http::HeaderName;
 use url::Url;
 
 use crate::{
-    Audience, Listen, decode_path,
+    Aggregator, Audience, Listen, decode_path,
     path::{bare_segments, without_final_slash},
     scalar::keyword,
 };
@@ -31,6 +31,9 @@ pub struct Config {
     pub routes: Vec<Route>,
     pub issuers: Vec<Issuer>,
     pub client_certificates: Option<ClientCertificates>,
+    /// One entry for each issuer that has `trustedSubjects`.
+    pub trusted_subjects: Vec<TrustedSubjects>,
+    pub aggregator: Option<Aggregator>,
     /// The built-in headers and the user's.
     pub forward_headers: Vec<HeaderName>,
     /// The built-in kinds and the user's.
@@ -64,8 +67,13 @@ impl Config {
         })
     }
 
-    /// The route for a POST to a path as it is on the wire.
+    /// The route for a POST to a path as it is on the wire, with or without the aggregator's prefix.
     pub fn route_for_review(&self, raw_path: &str) -> Option<&Route> {
+        let aggregated = self
+            .aggregator
+            .as_ref()
+            .and_then(|aggregator| aggregator.strip_prefix(raw_path));
+        let raw_path = aggregated.unwrap_or(raw_path);
         Some(self.route_for(&decode_path(raw_path).ok()?, false)?.1)
     }
 
@@ -87,6 +95,8 @@ pub struct Route {
     pub path: String,
     pub is_prefix: bool,
     pub kind: RouteType,
+    /// Always for admission, never for a probe.
+    pub requires_credential: bool,
     pub binding: Option<Binding>,
     pub subjects: Option<Vec<String>>,
     pub configurations: Option<Vec<String>>,
@@ -232,6 +242,14 @@ pub enum KeyLocation {
 pub struct ClientCertificates {
     pub ca_file: PathBuf,
     pub names: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct TrustedSubjects {
+    /// `None` stands for the cluster.
+    pub issuer: Option<String>,
+    pub subjects: Vec<String>,
 }
 
 /// A kind that a subresource carries although it belongs to another API group.

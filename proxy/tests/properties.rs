@@ -63,7 +63,7 @@ fn verifies(token: &[u8]) -> bool {
     Bearer::from_headers(&headers)
         .unwrap()
         .unwrap()
-        .verify(&keys, &mut Trail::default())
+        .verify(&keys, |_| true, &mut Trail::default())
         .is_ok()
 }
 

@@ -3,7 +3,9 @@
 use url::{ParseError, Url};
 
 use super::Checker;
-use crate::{ClientCertificates, Config, Issuer, KeyLocation, Route, RouteType, file, is_loopback};
+use crate::{
+    ClientCertificates, Config, Issuer, KeyLocation, Route, TrustedSubjects, file, is_loopback,
+};
 
 impl Checker<'_> {
     pub(super) fn issuers(&mut self, files: Option<Vec<file::Issuer>>) -> Vec<Issuer> {
@@ -22,6 +24,31 @@ impl Checker<'_> {
             issuers.push(issuer);
         }
         issuers
+    }
+
+    pub(super) fn trusted_subjects(&mut self, files: &[file::Issuer]) -> Vec<TrustedSubjects> {
+        let mut lists = Vec::new();
+        for (index, file) in files.iter().enumerate() {
+            let key = format!("issuers[{index}].trustedSubjects");
+            let Some(subjects) = self.allow_list(&key, file.trusted_subjects.clone()) else {
+                continue;
+            };
+            for subject in subjects
+                .iter()
+                .filter(|subject| !is_service_account(subject))
+            {
+                let fix = "Write system:serviceaccount:NAMESPACE:NAME in full";
+                self.warn(
+                    &key,
+                    format!("{subject:?} can never match a Kubernetes token. {fix}"),
+                );
+            }
+            lists.push(TrustedSubjects {
+                issuer: file.issuer.clone(),
+                subjects,
+            });
+        }
+        lists
     }
 
     fn issuer(&mut self, key: &str, file: file::Issuer) -> Option<Issuer> {
@@ -115,18 +142,21 @@ impl Checker<'_> {
     }
 
     pub(super) fn callers_can_match(&mut self, config: &Config) {
-        let admission = config
+        let closed = config
             .routes
             .iter()
             .enumerate()
-            .filter(|(_, route)| route.kind == RouteType::Admission);
-        if config.issuers.is_empty() && config.client_certificates.is_none() {
+            .filter(|(_, route)| route.requires_credential);
+        if config.issuers.is_empty()
+            && config.client_certificates.is_none()
+            && config.aggregator.is_none()
+        {
             self.warn(
                 "issuers",
                 "with no issuer and no clientCertificates, no caller can be verified. Add one",
             );
         }
-        for (index, route) in admission {
+        for (index, route) in closed {
             let key = format!("routes[{index}]");
             if config.issuers.is_empty() {
                 if route.has_token_rules() {
@@ -166,7 +196,10 @@ impl Checker<'_> {
             .audiences
             .iter()
             .flatten()
-            .filter(|audience| !audience.origin.starts_with("https://"))
+            // An ordinary token can have any audience.
+            .filter(|audience| {
+                config.trusted_subjects.is_empty() && !audience.origin.starts_with("https://")
+            })
         {
             let fix = "Kubernetes uses the hook's https URL";
             self.warn(
@@ -182,13 +215,20 @@ impl Checker<'_> {
             .client_certificates
             .as_ref()
             .map_or(&[][..], |clients| &clients.names);
-        let is_account = |subject: &str| {
-            subject
-                .strip_prefix("system:serviceaccount:")
-                .is_some_and(|rest| rest.split(':').count() == 2)
-        };
-        for subject in subjects.iter().filter(|subject| !names.contains(subject)) {
-            if !is_account(subject) || subject.contains('*') {
+        let callers = config
+            .aggregator
+            .iter()
+            .flat_map(|aggregator| &aggregator.callers);
+        let users: Vec<_> = callers.map(|caller| &caller.user).collect();
+        if !users.is_empty() && !users.iter().any(|user| subjects.contains(user)) {
+            self.warn(
+                &key,
+                "no call through the aggregator can pass. Add system:apiserver if one should",
+            );
+        }
+        for subject in subjects {
+            if !names.contains(subject) && !users.contains(&subject) && !is_service_account(subject)
+            {
                 let fix = "Write system:serviceaccount:NAMESPACE:NAME in full, or one of clientCertificates.names";
                 self.warn(
                     &key,
@@ -203,6 +243,11 @@ impl Checker<'_> {
             );
         }
     }
+}
+
+fn is_service_account(subject: &str) -> bool {
+    let account = subject.strip_prefix("system:serviceaccount:");
+    account.is_some_and(|account| account.split(':').count() == 2 && !account.contains('*'))
 }
 
 fn name(issuer: &Issuer) -> Option<&str> {

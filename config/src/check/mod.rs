@@ -1,5 +1,6 @@
 //! From the file's shape to a checked [`Config`], collecting every problem on the way.
 
+mod aggregator;
 mod credentials;
 mod limits;
 mod routes;
@@ -69,7 +70,9 @@ impl Checker<'_> {
         let config = Config {
             origins: self.origins(file.origins.unwrap_or_default()),
             routes: self.routes(file.routes.unwrap_or_default()),
+            trusted_subjects: self.trusted_subjects(file.issuers.as_deref().unwrap_or_default()),
             issuers: self.issuers(file.issuers),
+            aggregator: self.aggregator(file.aggregator.unwrap_or_default()),
             client_certificates: self
                 .client_certificates(file.client_certificates.unwrap_or_default()),
             forward_headers: self.forward_headers(file.forward_headers.unwrap_or_default()),
@@ -98,6 +101,7 @@ impl Checker<'_> {
         if self.problems.is_empty() {
             self.ports_are_distinct(&config);
             self.callers_can_match(&config);
+            self.remote_headers_stay_here(&config);
         }
         Some(config)
     }

@@ -102,6 +102,9 @@ impl Checker<'_> {
             path,
             is_prefix,
             kind,
+            requires_credential: file
+                .require_credential
+                .unwrap_or(kind == RouteType::Admission),
             binding: file.binding,
             subjects: list("subjects", file.subjects),
             configurations: list("configurations", file.configurations),
@@ -110,17 +113,33 @@ impl Checker<'_> {
                 .map(|all| all.iter().map(|one| Audience::new(one)).collect()),
             on_refusal: file.on_refusal.unwrap_or(OnRefusal::Error),
         };
-        let has_rules = route.subjects.is_some()
-            || route.has_token_rules()
-            || route.on_refusal == OnRefusal::Deny;
-        if kind != RouteType::Admission && has_rules {
-            self.error(
-                key,
-                format!("a {kind} route takes no credential. Remove all but `path` and `type`"),
-            );
-        }
+        self.rules_fit_the_type(key, &route);
         self.configurations(&format!("{key}.configurations"), &route);
         Some(route)
+    }
+
+    fn rules_fit_the_type(&mut self, key: &str, route: &Route) {
+        let has_admission_rules = route.binding.is_some()
+            || route.configurations.is_some()
+            || route.on_refusal == OnRefusal::Deny;
+        let has_rules = has_admission_rules || route.subjects.is_some() || route.has_token_rules();
+        let problem = match (route.kind, route.requires_credential) {
+            (RouteType::Admission, false) => {
+                "an admission route always needs a credential. Remove `requireCredential`"
+                    .to_owned()
+            }
+            (RouteType::Conversion, true) if has_admission_rules => {
+                "binding, configurations and onRefusal are for admission routes. Remove them"
+                    .to_owned()
+            }
+            (kind @ RouteType::Probe, true) | (kind, false)
+                if has_rules || route.requires_credential =>
+            {
+                format!("a {kind} route takes no credential. Remove all but `path` and `type`")
+            }
+            _ => return,
+        };
+        self.error(key, problem);
     }
 
     fn configurations(&mut self, key: &str, route: &Route) {

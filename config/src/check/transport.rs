@@ -259,7 +259,7 @@ pub(super) fn bare_origin(text: &str) -> Option<Url> {
     })
 }
 
-fn is_dns_name(name: &str) -> bool {
+pub(super) fn is_dns_name(name: &str) -> bool {
     name.split('.').all(|label| {
         !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     })

@@ -44,7 +44,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             Bearer::from_headers(headers)
                 .unwrap()
                 .unwrap()
-                .verify(&keys, &mut Trail::default())
+                .verify(&keys, |_| true, &mut Trail::default())
                 .is_err()
         );
     }

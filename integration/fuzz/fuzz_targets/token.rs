@@ -47,6 +47,7 @@ fn is_signed(token: &[u8]) -> bool {
     let trust = Trust {
         key_sets: sets,
         client_ca: None,
+        front_proxy: None,
         now: SystemTime::now(),
     };
     let routed = Routed::new(config, &head, &mut trail).unwrap();

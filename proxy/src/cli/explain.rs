@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use http::Method;
+use http::{HeaderValue, Method};
 
 use super::{Outcome, block_on, print, read_input};
 use crate::explain::{Question, explain};
@@ -10,6 +10,7 @@ use webhook_auth_proxy_sidecar::{ConfigFile, files::in_file};
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   webhook-auth-proxy explain --config config.yaml --path /validate --token-file token --review review.json
+  webhook-auth-proxy explain --config config.yaml --path /apis/GROUP/v1/validate --client-cert front-proxy.crt --remote-user system:apiserver
 
 Exits 0 if `enforce` would let the call pass, and 1 if not. The token is never printed.")]
 pub(super) struct Args {
@@ -31,6 +32,12 @@ pub(super) struct Args {
     /// Outside the pod: the cluster's keys, from `kubectl get --raw /openid/v1/jwks`
     #[arg(long, value_name = "FILE")]
     cluster_keys: Option<PathBuf>,
+    /// For a call through the aggregator: its X-Remote-User. May be repeated
+    #[arg(long, value_name = "NAME")]
+    remote_user: Vec<HeaderValue>,
+    /// Outside the pod: the cluster's front-proxy CA, as PEM
+    #[arg(long, value_name = "FILE")]
+    front_proxy_ca: Option<PathBuf>,
     /// The request's method [default: the one that the route takes]
     #[arg(long)]
     method: Option<Method>,
@@ -50,6 +57,8 @@ pub(super) fn run(args: &Args) -> Outcome {
             .filter(|token| !token.is_empty()),
         review: read(&args.review)?,
         client_certificate: read(&args.client_cert)?,
+        remote_users: &args.remote_user,
+        front_proxy_ca: read(&args.front_proxy_ca)?,
         cluster_keys: read(&args.cluster_keys)?,
     };
     let explanation = block_on(None, explain(&config, question))?;

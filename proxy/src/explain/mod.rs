@@ -7,10 +7,11 @@ use std::{sync::Arc, time::SystemTime};
 
 use http::{HeaderValue, Method, Request, header::AUTHORIZATION, request::Parts, uri::InvalidUri};
 use webhook_auth_proxy_auth::{
-    Jwks, JwksError, KeySet, PeerCertificate, Refusal, Routed, Trail, Trust, pki, unverified_claims,
+    ClientCa, FrontProxy, Jwks, JwksError, KeySet, PeerCertificate, Refusal, Routed, Trail, Trust,
+    pki, unverified_claims,
 };
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
-use webhook_auth_proxy_sidecar::{LoadError, files, keys, load_client_ca};
+use webhook_auth_proxy_sidecar::{LoadError, files, keys, load_client_ca, load_front_proxy};
 
 use self::report::{Explanation, IdentityHeaders};
 
@@ -20,6 +21,8 @@ pub(crate) struct Question<'a> {
     pub token: Option<String>,
     pub review: Option<Vec<u8>>,
     pub client_certificate: Option<Vec<u8>>,
+    pub remote_users: &'a [HeaderValue],
+    pub front_proxy_ca: Option<Vec<u8>>,
     pub cluster_keys: Option<Vec<u8>>,
 }
 
@@ -33,6 +36,8 @@ pub(crate) enum BadQuestion {
     ClientCertificate(pki::Error),
     #[error("--client-cert: {0}")]
     ClientCa(LoadError),
+    #[error("--front-proxy-ca: {0}")]
+    FrontProxyCa(pki::Error),
     #[error("--cluster-keys: {0}")]
     ClusterKeys(JwksError),
 }
@@ -59,7 +64,9 @@ pub(crate) async fn explain(
             PeerCertificate::new(pki::certificates(pem).map_err(BadQuestion::ClientCertificate)?);
         client_ca = load_client_ca(config).map_err(BadQuestion::ClientCa)?;
     }
+    let front_proxy = front_proxy(config, &question, &mut notes).await?;
     let trust = Trust {
+        front_proxy: front_proxy.as_ref(),
         key_sets: &key_sets,
         client_ca: client_ca.as_ref(),
         now: SystemTime::now(),
@@ -128,7 +135,44 @@ fn head(config: &Config, question: &Question<'_>) -> Result<Parts, BadQuestion> 
         let value = HeaderValue::try_from(format!("Bearer {token}")).or(Err(BadQuestion::Token))?;
         head.headers.insert(AUTHORIZATION, value);
     }
+    for user in question.remote_users {
+        head.headers.append("x-remote-user", user.clone());
+    }
     Ok(head)
+}
+
+async fn front_proxy(
+    config: &Config,
+    question: &Question<'_>,
+    notes: &mut Vec<String>,
+) -> Result<Option<FrontProxy>, BadQuestion> {
+    let aggregator = config.aggregator.as_ref();
+    let Some(aggregator) = aggregator.filter(|_| question.client_certificate.is_some()) else {
+        return Ok(None);
+    };
+    if let Some(pem) = &question.front_proxy_ca {
+        let ca = Arc::new(ClientCa::new(pem).map_err(BadQuestion::FrontProxyCa)?);
+        let names = aggregator
+            .front_proxy
+            .as_ref()
+            .map(|file| file.names.clone());
+        if names.is_none() {
+            notes.push("With --front-proxy-ca, the cluster's list of names is not checked.".into());
+        }
+        return Ok(Some(FrontProxy {
+            ca,
+            names: names.unwrap_or_default(),
+        }));
+    }
+    Ok(load_front_proxy(config).await.unwrap_or_else(|error| {
+        notes.push(format!("The front-proxy CA could not be loaded from here: {error}"));
+        notes.push(
+            "Outside the pod, save it and add --front-proxy-ca ca.crt:\n  kubectl -n kube-system get configmap \
+             extension-apiserver-authentication -o 'jsonpath={.data.requestheader-client-ca-file}' > ca.crt"
+                .into(),
+        );
+        None
+    }))
 }
 
 /// Fetches from each origin once, as `serve` does at its start.

@@ -10,7 +10,7 @@ fn explain(stage: &Stage, args: &[&str], token: &str) -> Ran {
     )
 }
 
-fn verdict(ran: &Ran) -> &str {
+pub(crate) fn verdict(ran: &Ran) -> &str {
     let refusal = ran
         .stdout
         .lines()

@@ -1,5 +1,6 @@
 //! The real binary on loopback, with nothing but Rust around it. Tokens come from a stand-in issuer.
 
+mod aggregator;
 mod blocking;
 mod certificates;
 mod check;
@@ -16,4 +17,5 @@ mod reviews;
 mod shutdown;
 mod table;
 mod telemetry;
+mod trusted_subjects;
 mod upstream;

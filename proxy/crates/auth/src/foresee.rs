@@ -1,10 +1,10 @@
 //! What `enforce` would do with a call that has not been made yet. `doctor` asks this of each hook and probe.
 
 use http::{Method, Request, request::Parts};
-use webhook_auth_proxy_config::{Binding, Config, RouteType};
+use webhook_auth_proxy_config::{Aggregator, Binding, Config, RouteType};
 
 use crate::{
-    credential::token,
+    credential::{aggregator, token},
     jwt::TokenAudience,
     reason::Reason,
     route::Routed,
@@ -33,11 +33,31 @@ pub fn foresee_hook(config: &Config, hook: HookCall<'_>) -> Result<(), Foreseen>
     };
     let head = request(Method::POST, hook.path).map_err(Foreseen::AnyCaller)?;
     let call = route(config, &head, kind).map_err(Foreseen::AnyCaller)?;
+    if !call.route().requires_credential {
+        return Ok(());
+    }
+    if let Some(settings) = call.aggregator {
+        let user = aggregator::check_user(
+            &call,
+            settings,
+            Aggregator::API_SERVER,
+            &mut Trail::default(),
+        );
+        return user.map(drop).map_err(Foreseen::AnyCaller);
+    }
     match hook.configuration {
+        None => {
+            let (expected, received) = ("a conversion through the aggregator", "a direct one");
+            Err(Foreseen::AnyCaller(Refusal::new(
+                Reason::MissingToken,
+                expected,
+                received,
+            )))
+        }
         Some(configuration) if !config.issuers.is_empty() => {
             check_token(&call, hook.audience, configuration).map_err(Foreseen::Token)
         }
-        _ => Ok(()),
+        Some(_) => Ok(()),
     }
 }
 

@@ -8,7 +8,10 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Method, header::HOST, request::Parts, uri::PathAndQuery};
 use webhook_auth_proxy_config::{Config, Mode};
 
-use crate::{principal::Principal, route::Routed};
+use crate::{
+    principal::Principal,
+    route::{Routed, aggregated_path},
+};
 
 /// Proof that a request may go to the webhook.
 pub struct Forward<'a> {
@@ -103,9 +106,15 @@ impl<'a> ForwardHead<'a> {
         &self.request.method
     }
 
-    /// The path and the query, byte for byte.
-    pub fn target(&self) -> Option<&PathAndQuery> {
-        self.request.uri.path_and_query()
+    /// The path and the query, byte for byte but for the aggregator's prefix.
+    pub fn target(&self) -> Option<PathAndQuery> {
+        let Some((_, path)) = aggregated_path(self.config, self.request) else {
+            return self.request.uri.path_and_query().cloned();
+        };
+        match self.request.uri.query() {
+            Some(query) => format!("{path}?{query}").try_into().ok(),
+            None => path.try_into().ok(),
+        }
     }
 
     /// Every header but those that frame the body.

@@ -12,6 +12,7 @@
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod credential;
+mod discovery;
 mod foresee;
 mod forward;
 mod jwt;
@@ -28,7 +29,8 @@ pub mod status;
 mod testing;
 mod trail;
 
-pub use credential::{Authenticated, ClientCa, PeerCertificate, Trust};
+pub use credential::{Authenticated, ClientCa, FrontProxy, PeerCertificate, Trust};
+pub use discovery::Discovery;
 pub use foresee::{Foreseen, HookCall, foresee_hook, foresee_probe};
 pub use forward::{Forward, ForwardBody, ForwardHead, Grounds};
 pub use jwt::{Bearer, KeySet, Keys, unverified_claims};

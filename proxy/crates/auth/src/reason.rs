@@ -52,7 +52,10 @@ reasons! {
         fix: "Give the API server a credential for this webhook, and use `mode: observe` until it has one.";
     UntrustedCertificate "untrusted_certificate" UNAUTHORIZED "certificate",
         rule: "a client certificate must be current, allow client use, and come from the configured CA",
-        fix: "Renew the caller's certificate, or correct `clientCertificates.caFile`.";
+        fix: "Renew the caller's certificate, or correct the CA in `clientCertificates` or `aggregator`.";
+    MissingUser "missing_user" UNAUTHORIZED "user",
+        rule: "a call through the aggregation layer has exactly one X-Remote-User header",
+        fix: "No API server sends such a call. Find out who holds the front-proxy certificate.";
     MalformedToken "malformed_token" UNAUTHORIZED "token",
         rule: "a call has one Authorization header, with a JWT that has iss, sub, aud and exp",
         fix: "Use a token from the TokenRequest API, whole and unchanged.";
@@ -60,8 +63,8 @@ reasons! {
         rule: "the token's issuer must be a configured one",
         fix: "Add the token's iss to `issuers`, exactly as it is written.";
     KeysUnavailable "keys_unavailable" SERVICE_UNAVAILABLE "keys",
-        rule: "the issuer's keys must have been fetched, and recently enough",
-        fix: "See `keys` in /status for why the fetch fails.";
+        rule: "the issuer's keys, or the front-proxy CA, must have been fetched recently enough",
+        fix: "See `keys` or `reloadErrors` in /status for why the fetch fails.";
     UnknownKey "unknown_key" UNAUTHORIZED "key",
         rule: "the token's kid must be among its issuer's keys",
         fix: "Check that the issuer publishes this key, and that the token is from this cluster.";
@@ -88,7 +91,7 @@ reasons! {
         fix: "Add the issuer to the route's `issuers`.";
     SubjectNotAllowed "subject_not_allowed" FORBIDDEN "allowed subjects",
         rule: "the caller's name must be on the list",
-        fix: "Add the name to the route's `subjects`, and for a certificate to `clientCertificates.names`.";
+        fix: "If it is an API server, add it to `clientCertificates.names`, `aggregator.callers` or the route's `subjects`.";
     ConfigurationNotAllowed "configuration_not_allowed" FORBIDDEN "allowed configurations",
         rule: "the token's webhook configuration must be on the route's list",
         fix: "Add it to the route's `configurations`.";

@@ -9,7 +9,7 @@ use crate::{
     principal::{ApiGroups, Principal},
     reason::Reason,
     review::{Depth, Scanner, scope},
-    trail::{Refusal, Trail},
+    trail::{Refusal, Trail, any_of},
 };
 
 /// A call whose body is arriving. It keeps each piece that it has scanned.
@@ -39,11 +39,22 @@ impl<'a> Authenticated<'a> {
                     limits.max_body_size,
                 )
             }
-            RouteType::Conversion => (
-                Some(Scanner::conversion()),
-                "a ConversionReview",
-                limits.max_conversion_size,
-            ),
+            RouteType::Conversion => {
+                // Only kube-apiserver converts, so a conversion's groups are not read.
+                if let Some(ApiGroups::Named(groups)) = self.principal().map(Principal::groups) {
+                    let received = "a conversion, which needs *";
+                    return Err(Refusal::new(
+                        Reason::GroupNotAttested,
+                        any_of(groups),
+                        received,
+                    ));
+                }
+                (
+                    Some(Scanner::conversion()),
+                    "a ConversionReview",
+                    limits.max_conversion_size,
+                )
+            }
             RouteType::Probe => {
                 let is_empty = length == Some(0);
                 let received = if is_empty { "no body" } else { "a body" };

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use http::{Method, header::CONTENT_TYPE, request::Parts};
-use webhook_auth_proxy_config::{Config, Route, RouteType, decode_path};
+use webhook_auth_proxy_config::{Aggregator, Config, Route, RouteType, decode_path};
 
 use crate::{
     reason::Reason,
@@ -14,7 +14,9 @@ use crate::{
 pub struct Routed<'a> {
     pub(crate) config: &'a Config,
     pub(crate) head: &'a Parts,
-    /// Percent-decoded.
+    /// Set if the path came under the aggregator's prefix.
+    pub(crate) aggregator: Option<&'a Aggregator>,
+    /// Without that prefix, and percent-decoded.
     pub(crate) path: Cow<'a, str>,
     route: &'a Route,
     route_index: usize,
@@ -22,7 +24,10 @@ pub struct Routed<'a> {
 
 impl<'a> Routed<'a> {
     pub fn new(config: &'a Config, head: &'a Parts, trail: &mut Trail) -> Result<Self, Refusal> {
-        let raw = head.uri.path();
+        let (aggregator, raw) = match aggregated_path(config, head) {
+            Some((aggregator, path)) => (Some(aggregator), path),
+            None => (None, head.uri.path()),
+        };
         let decoded = decode_path(raw).map_err(|why| format!("a path that {why}"));
         let path = trail.parse(decoded, Reason::BadPath, "an unambiguous path")?;
 
@@ -36,6 +41,7 @@ impl<'a> Routed<'a> {
         Ok(Self {
             config,
             head,
+            aggregator,
             path,
             route,
             route_index,
@@ -76,7 +82,16 @@ impl<'a> Routed<'a> {
     }
 }
 
-fn is_read(method: &Method) -> bool {
+/// The webhook's own path, for a request under `/apis/GROUP/v1`.
+pub(crate) fn aggregated_path<'a>(
+    config: &'a Config,
+    head: &'a Parts,
+) -> Option<(&'a Aggregator, &'a str)> {
+    let aggregator = config.aggregator.as_ref()?;
+    Some((aggregator, aggregator.strip_prefix(head.uri.path())?))
+}
+
+pub(crate) fn is_read(method: &Method) -> bool {
     method == Method::GET || method == Method::HEAD
 }
 

@@ -15,6 +15,9 @@ pub struct Status {
     pub not_ready_because: Vec<String>,
     pub certificate: Option<Certificate>,
     pub keys: Vec<Keys>,
+    /// Present when `aggregator` is configured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aggregator: Option<Aggregator>,
     /// By component: why its files, as they are now, are not in force.
     pub reload_errors: BTreeMap<String, String>,
     pub restart_required: Vec<String>,
@@ -41,6 +44,18 @@ pub struct Keys {
     pub usable: usize,
     pub age_seconds: Option<u64>,
     pub error: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Aggregator {
+    pub group: String,
+    /// Whether the front-proxy CA is loaded. If not, `reloadErrors.front_proxy` says why.
+    pub has_ca: bool,
+    /// When an API server's discovery request last came with a certificate that counts.
+    pub last_verified: Option<Time>,
+    /// Why the latest discovery request with a certificate did not count.
+    pub refusal: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -75,6 +75,7 @@ impl World {
         let trust = Trust {
             key_sets: &self.key_sets,
             client_ca: Some(&self.client_ca),
+            front_proxy: None,
             now: self.now,
         };
         let trail = &mut Trail::default();

@@ -26,7 +26,7 @@ use self::{
 pub use self::{
     control::{
         StartError, keys,
-        reload::{ConfigFile, LoadError, load_client_ca, preflight},
+        reload::{ConfigFile, LoadError, load_client_ca, load_front_proxy, preflight},
     },
     runtime::runtime,
 };

@@ -11,12 +11,14 @@ use metrics::{Counter, Histogram, counter, histogram};
 use webhook_auth_proxy_config::{Route, RouteType};
 
 use crate::telemetry::metric;
-use webhook_auth_proxy_auth::{Reason, clip, lock::Lock, status, status::Time};
+use webhook_auth_proxy_auth::{Reason, Refusal, clip, lock::Lock, status, status::Time};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Outcome {
     Verified,
     Exempt,
+    /// An API server's question about the APIService, which the proxy answers itself.
+    Discovery,
     /// Forwarded, though `enforce` would have refused.
     Observed,
     /// Forwarded by `observe` without waiting for memory to check the body in.
@@ -33,6 +35,7 @@ impl Outcome {
         match self {
             Self::Verified => "verified",
             Self::Exempt => "exempt",
+            Self::Discovery => "discovery",
             Self::Observed => "observed",
             Self::Unchecked => "unchecked",
             Self::Refused => "refused",
@@ -47,6 +50,7 @@ pub(crate) struct Traffic {
     /// In the order of the configuration's routes.
     pub routes: Vec<Arc<RouteTraffic>>,
     pub unrouted: Arc<RouteTraffic>,
+    pub discovery: Arc<DiscoveryTraffic>,
 }
 
 impl Default for Traffic {
@@ -54,6 +58,7 @@ impl Default for Traffic {
         Self {
             routes: Vec::new(),
             unrouted: RouteTraffic::new("none".into(), None),
+            discovery: Arc::default(),
         }
     }
 }
@@ -73,6 +78,35 @@ impl Traffic {
         Self {
             routes: routes.iter().map(traffic).collect(),
             unrouted: Arc::clone(&self.unrouted),
+            discovery: Arc::clone(&self.discovery),
+        }
+    }
+}
+
+/// Whether the certificates on discovery requests count. It tells if the hooks can be moved.
+#[derive(Default)]
+pub(crate) struct DiscoveryTraffic {
+    last_verified: Lock<Option<SystemTime>>,
+    refusal: Lock<Option<String>>,
+}
+
+impl DiscoveryTraffic {
+    pub(crate) fn saw_verified(&self) {
+        *self.last_verified.lock() = Some(SystemTime::now());
+        *self.refusal.lock() = None;
+    }
+
+    /// What was expected is left out, since it may be an allow-list.
+    pub(crate) fn saw_refused(&self, refusal: &Refusal) {
+        *self.refusal.lock() = Some(format!("{}: {}", refusal.reason, clip(&refusal.received)));
+    }
+
+    pub(crate) fn status(&self, group: &str, has_ca: bool) -> status::Aggregator {
+        status::Aggregator {
+            group: group.to_owned(),
+            has_ca,
+            last_verified: self.last_verified.lock().map(Time),
+            refusal: self.refusal.lock().clone(),
         }
     }
 }

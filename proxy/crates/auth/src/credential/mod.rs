@@ -2,6 +2,7 @@
 //!
 //! Each kind of credential is one file that gives a [`Principal`]. No later stage knows the kinds.
 
+pub(crate) mod aggregator;
 mod certificate;
 mod peer;
 pub(crate) mod token;
@@ -10,7 +11,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use webhook_auth_proxy_config::RouteType;
 
-pub use self::peer::{ClientCa, PeerCertificate};
+pub use self::peer::{ClientCa, FrontProxy, PeerCertificate};
 use crate::{
     forward::ForwardHead,
     jwt::{Bearer, KeySet},
@@ -24,6 +25,8 @@ pub struct Trust<'a> {
     pub key_sets: &'a [Arc<KeySet>],
     /// `None` until `clientCertificates.caFile` has been loaded.
     pub client_ca: Option<&'a Arc<ClientCa>>,
+    /// `None` until the CA for `aggregator` has been loaded.
+    pub front_proxy: Option<&'a FrontProxy>,
     pub now: SystemTime,
 }
 
@@ -42,10 +45,10 @@ impl<'a> Routed<'a> {
     ) -> Result<Authenticated<'a>, Refusal> {
         self.check_method(trail)?;
         let kind = self.route().kind;
-        let principal = match kind {
-            RouteType::Admission => Some(self.identify(peer, trust, trail)?),
-            RouteType::Conversion | RouteType::Probe => None,
-        };
+        let mut principal = None;
+        if self.route().requires_credential {
+            principal = Some(self.identify(peer, trust, trail)?);
+        }
         if kind != RouteType::Probe {
             self.check_content_type()?;
         }
@@ -55,13 +58,16 @@ impl<'a> Routed<'a> {
         })
     }
 
-    /// The first credential that the call presents decides.
+    /// One credential decides, and a call gets no second try with another.
     fn identify(
         &self,
         peer: &PeerCertificate,
         trust: &Trust<'_>,
         trail: &mut Trail,
     ) -> Result<Arc<Principal>, Refusal> {
+        if let Some(settings) = self.aggregator {
+            return aggregator::authenticate(self, settings, peer, trust, trail);
+        }
         if let Some(bearer) = Bearer::from_headers(&self.head.headers)? {
             return token::authenticate(self, &bearer, trust, trail);
         }

@@ -35,6 +35,13 @@ impl ClientCa {
     }
 }
 
+/// The certificates with which API servers call through their aggregation layer.
+pub struct FrontProxy {
+    pub ca: Arc<ClientCa>,
+    /// The Common Names that count. With none, all do.
+    pub names: Vec<String>,
+}
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub(super) enum Untrusted {
     #[error("the CA file is not loaded")]

@@ -1,11 +1,11 @@
-//! The attested token of KEP-6060: its time, audience, attestation and binding, and the route's lists.
+//! A bearer token: its time, audience, attestation and binding (KEP-6060), and the route's lists.
 
 use std::{
     sync::Arc,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use webhook_auth_proxy_config::{Audience, Binding};
+use webhook_auth_proxy_config::{Audience, Binding, Config, Issuer};
 
 use super::Trust;
 use crate::{
@@ -29,16 +29,23 @@ pub(super) fn authenticate(
         max_age: call.config.limits.max_key_age,
         now: trust.now,
     };
-    let claims = bearer.verify(&keys, trail)?;
+    let claims = bearer.verify(
+        &keys,
+        |claims| claims.is_attested() || is_trusted(call.config, claims),
+        trail,
+    )?;
     trail.caller = Some(Arc::clone(&claims.caller));
 
     check_time(&claims, trust.now, trail)?;
     let audience = check_audience(call, &claims.audiences, trail)?;
-    trail.require(claims.is_attested(), Reason::NotAttested, || {
-        let expected = "admissionReviewAPIGroups with a group or *";
-        (expected, format!("{:?}", claims.groups))
-    })?;
-    let configuration = check_binding(call, &claims.bindings, trail)?;
+    let mut configuration = None;
+    if !is_trusted(call.config, &claims) {
+        trail.require(claims.is_attested(), Reason::NotAttested, || {
+            let expected = "admissionReviewAPIGroups with a group or *";
+            (expected, format!("{:?}", claims.groups))
+        })?;
+        configuration = Some(check_binding(call, &claims.bindings, trail)?);
+    }
 
     let route = call.route();
     trail.allow(
@@ -51,7 +58,9 @@ pub(super) fn authenticate(
         &claims.caller.subject,
         Reason::SubjectNotAllowed,
     )?;
-    check_configuration(call, configuration, trail)?;
+    if let Some(configuration) = configuration {
+        check_configuration(call, configuration, trail)?;
+    }
 
     let principal = audience
         .principal
@@ -59,13 +68,42 @@ pub(super) fn authenticate(
     Ok(Arc::clone(principal))
 }
 
-fn principal(claims: &Claims, audience: &TokenAudience, configuration: &str) -> Arc<Principal> {
-    let principal = Principal::new(&claims.caller, "token", ApiGroups::listed(&claims.groups))
+/// Whether this is an ordinary token from one of its issuer's `trustedSubjects`.
+/// An attested token is always held to its attestation.
+fn is_trusted(config: &Config, claims: &Claims) -> bool {
+    if !claims.groups.is_empty() {
+        return false;
+    }
+    // A token that verified under no named issuer is the cluster's.
+    let is_named =
+        |issuer: &Issuer| matches!(issuer, Issuer::External { name, .. } if *name == claims.issuer);
+    let issuer = config
+        .issuers
+        .iter()
+        .any(is_named)
+        .then_some(&claims.issuer);
+    let mut lists = config.trusted_subjects.iter();
+    lists.any(|list| {
+        list.issuer.as_ref() == issuer && list.subjects.contains(&claims.caller.subject)
+    })
+}
+
+/// `configuration` is `None` for a trusted subject's ordinary token.
+fn principal(
+    claims: &Claims,
+    audience: &TokenAudience,
+    configuration: Option<&str>,
+) -> Arc<Principal> {
+    let groups = match configuration {
+        Some(_) => ApiGroups::listed(&claims.groups),
+        None => ApiGroups::Any,
+    };
+    let principal = Principal::new(&claims.caller, "token", groups)
         .with_header("x-webhook-auth-issuer", Some(&claims.issuer))
         .with_header("x-webhook-auth-audience", Some(&audience.as_written))
         .with_header("x-webhook-auth-subject-uid", claims.subject_uid.as_deref())
         .with_header("x-webhook-auth-token-id", claims.caller.token_id.as_deref())
-        .with_header("x-webhook-auth-configuration", Some(configuration));
+        .with_header("x-webhook-auth-configuration", configuration);
     Arc::new(principal)
 }
 

@@ -41,7 +41,15 @@ impl<'a> Bearer<'a> {
     }
 
     /// Checks the signature, and nothing that depends on the time or the request.
-    pub fn verify(&self, keys: &Keys<'_>, trail: &mut Trail) -> Result<Arc<Claims>, Refusal> {
+    ///
+    /// Any pod can mint ordinary tokens, and must not push the API server's out of memory with them.
+    /// So only a token that `can_pass` is remembered.
+    pub fn verify(
+        &self,
+        keys: &Keys<'_>,
+        can_pass: impl FnOnce(&Claims) -> bool,
+        trail: &mut Trail,
+    ) -> Result<Arc<Claims>, Refusal> {
         let fingerprint = Fingerprint::of(self.0);
         if let Some(claims) = keys.usable().find_map(|set| set.recall(&fingerprint)) {
             return Ok(claims);
@@ -51,8 +59,7 @@ impl<'a> Bearer<'a> {
             trail.claimed_issuer = Some(token.claims.issuer.clone());
         })?;
         let claims = Arc::new(token.claims);
-        // Any pod can mint unattested tokens, and must not be able to push the API server's out with them.
-        if claims.is_attested() {
+        if can_pass(&claims) {
             signer.remember(&fingerprint, &claims);
         }
         Ok(claims)

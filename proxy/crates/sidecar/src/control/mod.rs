@@ -3,6 +3,7 @@
 mod admin;
 mod api;
 mod bypass;
+mod ca_bundle;
 mod certificate;
 mod http;
 pub mod keys;

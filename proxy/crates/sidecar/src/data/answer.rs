@@ -75,6 +75,14 @@ pub(crate) fn error(reason: Reason, was_sent_upstream: bool) -> Answer {
     answer
 }
 
+/// One of the proxy's own JSON documents, or a 404.
+pub(crate) fn document(json: Option<String>) -> Answer {
+    match json {
+        Some(json) => json_answer(StatusCode::OK, json),
+        None => error(Reason::NoRoute, false),
+    }
+}
+
 pub(crate) fn close_after(answer: &mut Answer) {
     answer
         .headers_mut()

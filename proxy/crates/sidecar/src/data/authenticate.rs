@@ -1,9 +1,9 @@
 //! The engine's second stage, with the two things that it cannot do: wait for keys, and count connections.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
-use webhook_auth_proxy_auth::{Authenticated, Reason, Refusal, Routed, Trail, Trust};
+use webhook_auth_proxy_auth::{Authenticated, Reason, Refusal, Routed, Trail};
 
 use super::exchange::Exchange;
 use crate::keyring::COOLDOWN;
@@ -19,7 +19,7 @@ pub(super) async fn authenticate<'a>(
     trail: &mut Trail,
 ) -> Verdict<'a> {
     let mut verdict = with_known_keys(call, routed, trail);
-    if lacks_key(&verdict) {
+    if lacks_key(&verdict) && trail.claimed_issuer.is_some() {
         verdict = Box::pin(with_fresh_keys(call, routed, verdict, trail)).await;
     }
     let authenticated = verdict?;
@@ -30,12 +30,7 @@ pub(super) async fn authenticate<'a>(
 }
 
 fn with_known_keys<'a>(call: &Exchange<'_>, routed: &Routed<'a>, trail: &mut Trail) -> Verdict<'a> {
-    let trust = Trust {
-        key_sets: &call.snapshot.keyring.sets(),
-        client_ca: call.snapshot.client_trust.as_ref(),
-        now: SystemTime::now(),
-    };
-    routed.authenticate(&call.peer.certificate, &trust, trail)
+    call.with_trust(|trust| routed.authenticate(&call.peer.certificate, trust, trail))
 }
 
 /// `observe` starts the fetch but never waits for it. Only a connection that has shown a credential before

@@ -1,7 +1,9 @@
 //! What every step of one call has at hand.
 
+use std::time::SystemTime;
+
 use tokio::time::Instant;
-use webhook_auth_proxy_auth::PeerCertificate;
+use webhook_auth_proxy_auth::{PeerCertificate, Trust};
 use webhook_auth_proxy_config::Mode;
 
 use super::process::Snapshot;
@@ -21,6 +23,16 @@ pub(crate) struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
+    /// Lends what credentials are checked against, as it is at this moment.
+    pub(crate) fn with_trust<T>(&self, check: impl FnOnce(&Trust<'_>) -> T) -> T {
+        check(&Trust {
+            key_sets: &self.snapshot.keyring.sets(),
+            client_ca: self.snapshot.client_trust.as_ref(),
+            front_proxy: self.snapshot.front_proxy.as_deref(),
+            now: SystemTime::now(),
+        })
+    }
+
     pub(crate) fn is_enforcing(&self) -> bool {
         self.snapshot.config.mode == Mode::Enforce
     }

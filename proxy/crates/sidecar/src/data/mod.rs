@@ -8,6 +8,7 @@ mod body;
 pub(crate) mod budget;
 pub(crate) mod connection;
 mod deadline;
+mod discovery;
 mod exchange;
 pub(crate) mod handshake;
 pub(crate) mod listener;

@@ -2,7 +2,7 @@
 
 use http::{Request, request::Parts};
 use hyper::body::{Body, Incoming};
-use webhook_auth_proxy_auth::{Forward, Reason, Refusal, Routed};
+use webhook_auth_proxy_auth::{Discovery, Forward, Reason, Refusal, Routed};
 
 use super::{
     allowance::Allowance,
@@ -10,6 +10,7 @@ use super::{
     authenticate::authenticate,
     body::RequestBody,
     deadline::callers_timeout,
+    discovery,
     exchange::{Exchange, Peer},
     process::Process,
     record::Record,
@@ -33,10 +34,13 @@ pub(crate) async fn handle(
         deadline,
     };
 
-    let mut answer = match judge(&call, &head, &mut body, &mut record).await {
-        Ok(proof) => forward(&call, proof, body, &mut record).await,
-        Err(_) if body.is_cut_short => return answer::error(Reason::MalformedReview, false),
-        Err(refusal) => Box::pin(refuse(&call, &head, refusal, body, &mut record)).await,
+    let mut answer = match Discovery::of(&snapshot.config, &head) {
+        Some(asked) => discovery::answer(&call, &asked, body, &mut record),
+        None => match judge(&call, &head, &mut body, &mut record).await {
+            Ok(proof) => forward(&call, proof, body, &mut record).await,
+            Err(_) if body.is_cut_short => return answer::error(Reason::MalformedReview, false),
+            Err(refusal) => Box::pin(refuse(&call, &head, refusal, body, &mut record)).await,
+        },
     };
     if process.lifecycle.is_draining() {
         answer::close_after(&mut answer);

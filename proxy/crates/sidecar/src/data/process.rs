@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc, time::SystemTime};
 
 use arc_swap::ArcSwap;
 use rustls::{ServerConfig, sign::CertifiedKey};
-use webhook_auth_proxy_auth::ClientCa;
+use webhook_auth_proxy_auth::{ClientCa, FrontProxy};
 use webhook_auth_proxy_config::Config;
 
 use super::{budget::Budget, slots::Slots, upstream::Upstream};
@@ -38,6 +38,7 @@ pub(crate) struct Snapshot {
     /// `None` while a throwaway certificate is served.
     pub certificate: Option<ServedCertificate>,
     pub client_trust: Option<Arc<ClientCa>>,
+    pub front_proxy: Option<Arc<FrontProxy>>,
     pub upstream: Option<Arc<Upstream>>,
     pub keyring: Keyring,
     pub admission_budget: Arc<Budget>,

@@ -61,6 +61,10 @@ impl<'a> Record<'a> {
         self.traffic.saw_accepted();
     }
 
+    pub(crate) fn discovered(&mut self) {
+        self.outcome = Outcome::Discovery;
+    }
+
     pub(crate) fn would_refuse(&mut self, refusal: Refusal) {
         // Where `observe` streams for lack of memory, `enforce` would have waited.
         if refusal.reason == Reason::Overloaded {
@@ -109,6 +113,9 @@ impl<'a> Record<'a> {
                     "{}", $message
                 )
             };
+        }
+        if outcome == Outcome::Discovery {
+            return;
         }
         let Some(refusal) = &self.refusal else {
             // A probe or a conversion may be from anyone, so even at this level they are bounded.

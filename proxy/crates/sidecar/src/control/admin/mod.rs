@@ -74,7 +74,7 @@ fn answer<B>(
         }
         "/livez" => (StatusCode::OK, TEXT, "ok\n".into()),
         "/readyz" => match report::not_ready_because(process) {
-            reasons if reasons.is_empty() => (StatusCode::OK, TEXT, "ok\n".into()),
+            reasons if reasons.is_empty() => (StatusCode::OK, TEXT, report::ready(process)),
             reasons => (
                 StatusCode::SERVICE_UNAVAILABLE,
                 TEXT,

@@ -15,13 +15,28 @@ use webhook_auth_proxy_auth::{
     status::{Bypass, Status, Time},
 };
 
+const NO_FRONT_PROXY: &str =
+    "front_proxy: the CA for calls through the aggregator has not been loaded";
+
+fn lacks_front_proxy(snapshot: &Snapshot) -> bool {
+    snapshot.config.aggregator.is_some() && snapshot.front_proxy.is_none()
+}
+
+/// What `/readyz` says when it succeeds. `observe` stays ready without the CA, but does not keep quiet about it.
+pub(super) fn ready(process: &Process) -> String {
+    if lacks_front_proxy(&process.snapshot.load()) {
+        return format!("ok\n{NO_FRONT_PROXY}\n");
+    }
+    "ok\n".to_owned()
+}
+
 /// Empty when the proxy is ready. The webhook's health is the business of its own probes.
 pub(super) fn not_ready_because(process: &Process) -> Vec<String> {
     let snapshot = process.snapshot.load();
     let config = &snapshot.config;
     let is_enforcing = config.mode == Mode::Enforce;
     let has_keys = keys(&snapshot).iter().any(|keys| keys.usable > 0);
-    let can_verify = has_keys || snapshot.client_trust.is_some();
+    let can_verify = has_keys || snapshot.client_trust.is_some() || snapshot.front_proxy.is_some();
     let reasons = [
         (
             process.lifecycle.is_draining(),
@@ -43,6 +58,7 @@ pub(super) fn not_ready_because(process: &Process) -> Vec<String> {
             is_enforcing && !can_verify && config.client_certificates.is_some(),
             "client_ca: it has not been loaded",
         ),
+        (is_enforcing && lacks_front_proxy(&snapshot), NO_FRONT_PROXY),
     ];
     reasons
         .into_iter()
@@ -95,6 +111,12 @@ pub(super) fn status(process: &Process) -> Status {
                     .collect(),
             }),
         keys: keys(&snapshot),
+        aggregator: snapshot.config.aggregator.as_ref().map(|settings| {
+            snapshot
+                .traffic
+                .discovery
+                .status(&settings.group, snapshot.front_proxy.is_some())
+        }),
         reload_errors: problems.collect(),
         restart_required: snapshot
             .restart_required

@@ -3,7 +3,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use serde_json::Value;
-use tokio::task::AbortHandle;
+use tokio::{
+    task::AbortHandle,
+    time::{Instant, sleep_until},
+};
 
 use super::{ApiServer, Error};
 
@@ -12,13 +15,40 @@ const WATCH_DURATION: Duration = Duration::from_secs(60);
 /// Where the Role allows `get` but not `watch`, this makes it a poll.
 const RETRY: Duration = Duration::from_secs(2);
 
-/// An object of the core group, in the pod's own namespace.
 #[derive(Clone, PartialEq)]
 pub(crate) struct NamedObject {
-    /// As in a Role, such as `secrets`.
-    pub resource: &'static str,
+    pub collection: Collection,
     pub name: String,
     pub service_account_dir: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Collection {
+    /// The Secrets of the pod's own namespace.
+    OwnSecrets,
+    At(&'static str),
+}
+
+impl NamedObject {
+    async fn collection_path(&self) -> Result<String, Error> {
+        match self.collection {
+            Collection::At(path) => Ok(path.to_owned()),
+            Collection::OwnSecrets => {
+                let namespace =
+                    super::read_word(&self.service_account_dir.join("namespace")).await?;
+                Ok(format!("/api/v1/namespaces/{namespace}/secrets"))
+            }
+        }
+    }
+
+    pub(crate) async fn path(&self) -> Result<String, Error> {
+        Ok(format!("{}/{}", self.collection_path().await?, self.name))
+    }
+
+    pub(crate) async fn get(&self, server: &ApiServer) -> Result<Value, Error> {
+        let document = server.get(&self.path().await?).await?;
+        serde_json::from_slice(&document).or(Err(Error::ObjectNotJson))
+    }
 }
 
 /// It stops when it is dropped.
@@ -36,10 +66,12 @@ impl Follower {
         let followed = object.clone();
         let task = tokio::spawn(async move {
             loop {
+                let started = Instant::now();
                 if let Err(error) = get_and_watch(&followed, |version| on_read(Ok(version))).await {
                     on_read(Err(error));
                 }
-                tokio::time::sleep(RETRY).await;
+                // After a watch that ran its course, the next begins at once, so that no change waits.
+                sleep_until(started + RETRY).await;
             }
         });
         Self {
@@ -56,16 +88,9 @@ impl Drop for Follower {
 }
 
 async fn get_and_watch(object: &NamedObject, on_version: impl Fn(&Value)) -> Result<(), Error> {
-    let NamedObject {
-        resource,
-        name,
-        service_account_dir,
-    } = object;
-    let server = ApiServer::connect(service_account_dir).await?;
-    let namespace = super::read_word(&service_account_dir.join("namespace")).await?;
-    let collection = format!("/api/v1/namespaces/{namespace}/{resource}");
-    let current = server.get(&format!("{collection}/{name}")).await?;
-    on_version(&serde_json::from_slice(&current).or(Err(Error::ObjectNotJson))?);
+    let server = ApiServer::connect(&object.service_account_dir).await?;
+    on_version(&object.get(&server).await?);
+    let (collection, name) = (object.collection_path().await?, &object.name);
     // The selector is what lets a Role that names this one object allow the watch.
     let query = format!("{collection}?fieldSelector=metadata.name%3D{name}");
     let watched = server.watch(&query, WATCH_DURATION, |event| {
@@ -76,7 +101,7 @@ async fn get_and_watch(object: &NamedObject, on_version: impl Fn(&Value)) -> Res
     if let Err(error) = watched.await {
         let error = error.to_string();
         tracing::debug!(
-            resource,
+            collection,
             name,
             error,
             "the watch ended; reading the object again"

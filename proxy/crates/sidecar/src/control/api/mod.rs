@@ -4,10 +4,10 @@ mod follow;
 
 use std::{env, path::Path, time::Duration};
 
-use reqwest::{Client, Method, RequestBuilder};
+use reqwest::{Client, Method, RequestBuilder, header::CONTENT_TYPE};
 use serde_json::Value;
 
-pub(crate) use self::follow::{Follower, NamedObject};
+pub(crate) use self::follow::{Collection, Follower, NamedObject};
 use super::http;
 use crate::files;
 use webhook_auth_proxy_auth::unverified_claims;
@@ -65,6 +65,14 @@ impl ApiServer {
 
     pub(crate) async fn get(&self, path: &str) -> Result<Vec<u8>, Error> {
         Ok(http::document(self.request(Method::GET, path)).await?)
+    }
+
+    pub(crate) async fn merge_patch(&self, path: &str, patch: &Value) -> Result<(), Error> {
+        let request = self
+            .request(Method::PATCH, path)
+            .header(CONTENT_TYPE, "application/merge-patch+json");
+        http::document(request.body(patch.to_string())).await?;
+        Ok(())
     }
 
     /// Hands each event of a watch to `on_event`, until the server ends it or `duration` is over.

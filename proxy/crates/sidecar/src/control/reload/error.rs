@@ -40,6 +40,18 @@ pub enum LoadError {
     SecretUnreadable { name: String, cause: api::Error },
     #[error("Secret {name} has no {key} yet")]
     SecretIncomplete { name: String, key: &'static str },
+    #[error(
+        "cannot read kube-system/extension-apiserver-authentication: {0}. Bind the Role extension-apiserver-authentication-reader to the pod's service account, or set aggregator.caFile"
+    )]
+    FrontProxyUnreadable(api::Error),
+    #[error(
+        "kube-system/extension-apiserver-authentication has no usable {0}. Set aggregator.caFile and aggregator.names"
+    )]
+    FrontProxyLacks(&'static str),
+    #[error(
+        "the new configuration waits for the front-proxy CA, without which `enforce` would refuse the API server"
+    )]
+    WaitsForFrontProxy,
     #[error("the new configuration waits for a file: {0}")]
     WaitsForFile(Box<Self>),
 }

@@ -1,9 +1,10 @@
 //! Follows every mounted file, each by itself, and publishes what is in force as one [`Snapshot`].
 
 mod error;
+mod followed;
+mod front_proxy;
 mod mounted;
 mod preflight;
-mod secret;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -16,21 +17,24 @@ use std::{
 
 use arc_swap::ArcSwap;
 use tokio::{sync::Notify, time::timeout};
-use webhook_auth_proxy_config::{self as config, Config, TlsSource};
+use webhook_auth_proxy_config::{self as config, Config, Mode, TlsSource};
 
 pub(super) use self::mounted::Mounts;
 pub use self::{
     error::LoadError,
+    front_proxy::load_front_proxy,
     preflight::preflight,
     sources::{ConfigFile, load_client_ca},
 };
 use self::{
     error::Problem,
+    followed::Followed,
+    front_proxy::FrontProxySource,
     mounted::{Disk, FileSource, Mounted},
-    secret::FollowedSecret,
     sources::{KeyFile, PodToken},
 };
 use super::{
+    ca_bundle::CaBundleCopier,
     certificate::{self, Serving},
     keys,
 };
@@ -53,7 +57,10 @@ pub(super) struct Reloader<D> {
     /// Why a valid file is not in force yet.
     blocked: Option<Problem>,
     certificate: Mounted<config::Tls>,
-    secret: Option<FollowedSecret>,
+    secret: Followed,
+    front_proxy: Mounted<FrontProxySource>,
+    front_proxy_config_map: Followed,
+    ca_bundle: CaBundleCopier,
     client_trust: Mounted<config::ClientCertificates>,
     upstream: Mounted<config::Upstream>,
     pod_token: Mounted<PodToken>,
@@ -73,7 +80,10 @@ impl<D: Disk> Reloader<D> {
             written: Mounted::default(),
             blocked: None,
             certificate: Mounted::default(),
-            secret: None,
+            secret: Followed::default(),
+            front_proxy: Mounted::default(),
+            front_proxy_config_map: Followed::default(),
+            ca_bundle: CaBundleCopier::default(),
             client_trust: Mounted::default(),
             upstream: Mounted::default(),
             pod_token: Mounted::default(),
@@ -109,6 +119,8 @@ impl<D: Disk> Reloader<D> {
         is_changed |= self.adopt(now).await;
         let config = Arc::clone(&self.in_force);
         is_changed |= self.poll_certificate(&config, now).await;
+        is_changed |= self.poll_front_proxy(now).await;
+        is_changed |= self.ca_bundle.poll(&config);
         let (disk, client_ca) = (&self.disk, config.client_certificates.as_ref());
         is_changed |= self.client_trust.poll(client_ca, disk, now).await;
         is_changed |= self.upstream.poll(Some(&config.upstream), disk, now).await;
@@ -129,7 +141,13 @@ impl<D: Disk> Reloader<D> {
             return self.blocked.take().is_some();
         };
         let missing = self.can_switch_to(&written, now).await.err();
-        let blocked = missing.map(|error| Problem::from(LoadError::WaitsForFile(error.into())));
+        let blocked = match missing {
+            Some(error) => Some(LoadError::WaitsForFile(error.into()).into()),
+            None if self.would_lack_front_proxy(&written) => {
+                Some(LoadError::WaitsForFrontProxy.into())
+            }
+            None => None,
+        };
         if blocked.is_none() {
             self.in_force = written;
             self.announce();
@@ -150,6 +168,10 @@ impl<D: Disk> Reloader<D> {
         self.client_trust
             .can_switch_to(client_ca, disk, now)
             .await?;
+        let front_proxy = FrontProxySource::of(new).filter(|source| !source.files().is_empty());
+        self.front_proxy
+            .can_switch_to(front_proxy.as_ref(), disk, now)
+            .await?;
         let upstream = Some(&new.upstream);
         self.upstream.can_switch_to(upstream, disk, now).await?;
         let is_added = |issuer: &&config::Issuer| !self.in_force.issuers.contains(issuer);
@@ -157,6 +179,41 @@ impl<D: Disk> Reloader<D> {
             file.try_load(disk, now).await?;
         }
         Ok(())
+    }
+
+    /// The RoleBinding may arrive after the ConfigMap, and all replicas would turn unready at once.
+    fn would_lack_front_proxy(&self, new: &Config) -> bool {
+        let needs_it =
+            |config: &Config| config.mode == Mode::Enforce && config.aggregator.is_some();
+        needs_it(new) && !needs_it(&self.in_force) && self.front_proxy.value.is_none()
+    }
+
+    async fn poll_front_proxy(&mut self, now: SystemTime) -> bool {
+        // A configuration that waits for this CA is not in force yet.
+        let waiting = self
+            .written
+            .value
+            .as_ref()
+            .filter(|_| self.in_force.aggregator.is_none());
+        let config = waiting.unwrap_or(&self.in_force);
+        let source = FrontProxySource::of(config);
+        if source != Some(FrontProxySource::Cluster) {
+            self.front_proxy_config_map.stop();
+            return self
+                .front_proxy
+                .poll(source.as_ref(), &self.disk, now)
+                .await;
+        }
+        let object = front_proxy::config_map(&config.service_account_dir);
+        match self
+            .front_proxy_config_map
+            .latest(object, front_proxy::ca_and_names, &self.wake)
+        {
+            Some(contents) => self
+                .front_proxy
+                .accept(&FrontProxySource::Cluster, contents, now),
+            None => false,
+        }
     }
 
     fn announce(&self) {
@@ -189,17 +246,12 @@ impl<D: Disk> Reloader<D> {
 
     async fn poll_certificate(&mut self, config: &Config, now: SystemTime) -> bool {
         let is_changed = if let TlsSource::Secret(name) = &config.tls.source {
-            let directory = &config.service_account_dir;
+            let secret = followed::secret(name, &config.service_account_dir);
             self.secret
-                .take_if(|followed| !followed.is_for(name, directory));
-            let followed = self.secret.get_or_insert_with(|| {
-                FollowedSecret::start(name, directory, Arc::clone(&self.wake))
-            });
-            followed
-                .latest()
+                .latest(secret, followed::key_pair, &self.wake)
                 .is_some_and(|contents| self.certificate.accept(&config.tls, contents, now))
         } else {
-            self.secret = None;
+            self.secret.stop();
             self.certificate
                 .poll(Some(&config.tls), &self.disk, now)
                 .await
@@ -238,6 +290,8 @@ impl<D: Disk> Reloader<D> {
         let others = [
             self.certificate.status(),
             self.client_trust.status(),
+            self.front_proxy.status(),
+            self.ca_bundle.status(),
             self.upstream.status(),
             self.pod_token.status(),
         ];
@@ -252,6 +306,7 @@ impl<D: Disk> Reloader<D> {
                     not_after: serving.not_after,
                 }),
             client_trust: self.client_trust.value.clone(),
+            front_proxy: self.front_proxy.value.clone(),
             upstream: self.upstream.value.clone(),
             keyring: self.key_sources.update(origins, limits),
             admission_budget: budget(

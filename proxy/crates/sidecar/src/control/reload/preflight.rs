@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use webhook_auth_proxy_config::Config;
 
-use super::{error::LoadError, mounted::FileSource, sources::KeyFile};
+use super::{
+    error::LoadError, front_proxy::FrontProxySource, mounted::FileSource, sources::KeyFile,
+};
 
 #[derive(Default)]
 pub struct Preflight {
@@ -18,6 +20,9 @@ pub fn preflight(config: &Config) -> Preflight {
     found.try_load(&config.tls);
     if let Some(client_certificates) = &config.client_certificates {
         found.try_load(client_certificates);
+    }
+    if let Some(front_proxy) = FrontProxySource::of(config) {
+        found.try_load(&front_proxy);
     }
     found.try_load(&config.upstream);
     for file in config.issuers.iter().flat_map(KeyFile::of) {

@@ -39,10 +39,7 @@ fn request(proof: Forward<'_>, body: RequestBody) -> Request<RequestBody> {
     }
     let mut request = Request::new(body);
     *request.method_mut() = head.method().clone();
-    *request.uri_mut() = head
-        .target()
-        .map(|target| Uri::from(target.clone()))
-        .unwrap_or_default();
+    *request.uri_mut() = head.target().map(Uri::from).unwrap_or_default();
     *request.headers_mut() = headers;
     request
 }

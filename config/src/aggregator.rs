@@ -1,0 +1,55 @@
+//! The checked settings for calls that come through the API server's aggregation layer.
+
+use std::path::PathBuf;
+
+use crate::Binding;
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Aggregator {
+    pub group: String,
+    pub callers: Vec<AggregatorCaller>,
+    /// `None` follows the cluster's own CA and names.
+    pub front_proxy: Option<FrontProxyFile>,
+    pub ca_bundle_from: Option<CaBundleSource>,
+}
+
+impl Aggregator {
+    /// The name under which kube-apiserver calls itself.
+    pub const API_SERVER: &str = "system:apiserver";
+
+    /// The webhook's own path, if `raw_path` is `/apis/GROUP/v1` or under it.
+    pub fn strip_prefix<'a>(&self, raw_path: &'a str) -> Option<&'a str> {
+        let rest = raw_path
+            .strip_prefix("/apis/")?
+            .strip_prefix(&self.group)?
+            .strip_prefix("/v1")?;
+        match rest {
+            "" => Some("/"),
+            _ => rest.starts_with('/').then_some(rest),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct AggregatorCaller {
+    pub user: String,
+    pub api_groups: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct FrontProxyFile {
+    pub ca_file: PathBuf,
+    pub names: Vec<String>,
+}
+
+/// The object whose `caBundle` the APIService is kept in step with.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct CaBundleSource {
+    /// The kind of webhook configuration. `None` is a CustomResourceDefinition's conversion.
+    pub binding: Option<Binding>,
+    pub name: String,
+}

@@ -1,0 +1,106 @@
+//! The front-proxy CA and its names: from a file, or from the ConfigMap in which API servers publish theirs.
+
+use std::{path::Path, sync::Arc, time::SystemTime};
+
+use serde_json::Value;
+use webhook_auth_proxy_auth::{ClientCa, FrontProxy};
+use webhook_auth_proxy_config::{Config, FrontProxyFile};
+
+use super::{error::LoadError, mounted::FileSource};
+use crate::{
+    control::api::{self, ApiServer, Collection, NamedObject},
+    files::in_file,
+};
+
+const CONFIG_MAP: &str = "extension-apiserver-authentication";
+const CA_KEY: &str = "requestheader-client-ca-file";
+const NAMES_KEY: &str = "requestheader-allowed-names";
+
+#[derive(Clone, PartialEq)]
+pub(super) enum FrontProxySource {
+    File(FrontProxyFile),
+    Cluster,
+}
+
+impl FrontProxySource {
+    pub(super) fn of(config: &Config) -> Option<Self> {
+        let file = config.aggregator.as_ref()?.front_proxy.clone();
+        Some(file.map_or(Self::Cluster, Self::File))
+    }
+}
+
+impl FileSource for FrontProxySource {
+    type Value = FrontProxy;
+    const COMPONENT: &str = "front_proxy";
+
+    fn files(&self) -> Vec<&Path> {
+        match self {
+            Self::File(file) => vec![&file.ca_file],
+            Self::Cluster => Vec::new(),
+        }
+    }
+
+    fn load(
+        &self,
+        contents: &[Vec<u8>],
+        _: Option<&FrontProxy>,
+        _: SystemTime,
+    ) -> Result<FrontProxy, LoadError> {
+        let (origin, pem, names) = match (self, contents) {
+            (Self::File(file), [pem]) => (file.ca_file.as_path(), pem, file.names.clone()),
+            (Self::Cluster, [pem, names]) => {
+                // A list that cannot be read must not count as the empty one, which takes every name.
+                let names: Option<_> =
+                    serde_json::from_slice(names).or(Err(LoadError::FrontProxyLacks(NAMES_KEY)))?;
+                (Path::new(CONFIG_MAP), pem, names.unwrap_or_default())
+            }
+            _ => return Err(LoadError::FrontProxyLacks(CA_KEY)),
+        };
+        Ok(FrontProxy {
+            ca: Arc::new(ClientCa::new(pem).map_err(in_file(origin))?),
+            names,
+        })
+    }
+}
+
+pub(super) fn config_map(service_account_dir: &Path) -> NamedObject {
+    NamedObject {
+        collection: Collection::At("/api/v1/namespaces/kube-system/configmaps"),
+        name: CONFIG_MAP.to_owned(),
+        service_account_dir: service_account_dir.to_owned(),
+    }
+}
+
+pub(super) fn ca_and_names(
+    _: &str,
+    read: Result<&Value, api::Error>,
+) -> Result<Vec<Vec<u8>>, LoadError> {
+    let data = &read.map_err(LoadError::FrontProxyUnreadable)?["data"];
+    let entry = |key| {
+        data[key]
+            .as_str()
+            .map(Vec::from)
+            .ok_or(LoadError::FrontProxyLacks(key))
+    };
+    Ok(vec![entry(CA_KEY)?, entry(NAMES_KEY)?])
+}
+
+/// For `explain`, which reads it once.
+pub async fn load_front_proxy(config: &Config) -> Result<Option<FrontProxy>, LoadError> {
+    let Some(source) = FrontProxySource::of(config) else {
+        return Ok(None);
+    };
+    if source != FrontProxySource::Cluster {
+        return source.load_blocking().map(Some);
+    }
+    let directory = &config.service_account_dir;
+    let server = ApiServer::connect(directory)
+        .await
+        .map_err(LoadError::FrontProxyUnreadable)?;
+    let object = config_map(directory)
+        .get(&server)
+        .await
+        .map_err(LoadError::FrontProxyUnreadable)?;
+    let contents = ca_and_names(CONFIG_MAP, Ok(&object))?;
+    source.load(&contents, None, SystemTime::now()).map(Some)
+}

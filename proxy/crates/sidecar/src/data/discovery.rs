@@ -1,0 +1,32 @@
+//! Answers the API server's questions about the APIService, in either mode.
+
+use webhook_auth_proxy_auth::{Discovery, Reason};
+
+use super::{
+    answer::{self, Answer},
+    body::RequestBody,
+    exchange::Exchange,
+    record::Record,
+};
+
+pub(super) fn answer(
+    call: &Exchange<'_>,
+    discovery: &Discovery<'_>,
+    body: RequestBody,
+    record: &mut Record<'_>,
+) -> Answer {
+    let (snapshot, peer) = (call.snapshot, call.peer);
+    match call.with_trust(|trust| discovery.check_caller(&peer.certificate, trust)) {
+        Ok(()) => {
+            // No flood may evict this connection: while these requests fail, so does every aggregated call.
+            peer.slot
+                .mark_authenticated(snapshot.config.limits.max_connections);
+            snapshot.traffic.discovery.saw_verified();
+        }
+        Err(refusal) if refusal.reason == Reason::MissingToken => {}
+        Err(refusal) => snapshot.traffic.discovery.saw_refused(&refusal),
+    }
+    body.discard();
+    record.discovered();
+    answer::document(discovery.document())
+}
