@@ -81,13 +81,16 @@ fn the_curl_commands_of_the_demo_work_when_pasted() {
             .map(str::to_owned)
             .collect::<Vec<_>>()
     };
-    eventually("it prints them", || commands().len() == 5);
+    eventually("it prints them", || commands().len() == 8);
     let expected = [
         "\"allowed\":true",
         "missing_token",
         "wrong_audience",
         "group_not_attested",
         SUBJECT,
+        "system:apiserver",
+        "missing_token",
+        "subject_not_allowed",
     ];
     for (command, expected) in commands().iter().zip(expected) {
         assert_contains(

@@ -12,6 +12,7 @@ fn the_demo_shows_each_verdict_and_what_the_webhook_saw() {
             "wrong_audience",
             "group_not_attested",
             "x-webhook-auth-status: verified",
+            "x-webhook-auth-credential: aggregator",
         ],
     );
     assert_eq!(
@@ -19,7 +20,7 @@ fn the_demo_shows_each_verdict_and_what_the_webhook_saw() {
             shown.matches("accepted with 200").count(),
             shown.matches("saw nothing").count()
         ],
-        [2, 3]
+        [3, 5]
     );
     assert!(!shown.contains("system:admin") && !shown.contains("eyJ"));
 }

@@ -1,8 +1,11 @@
+mod scenes;
+
 use std::{fmt::Write, fs, path::Path};
 
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::{LogFormat, LogLevel};
 
+use self::scenes::{Credential, FORGED_HEADER, GROUP, SCENES, Scene};
 use super::{Outcome, block_on, print};
 use webhook_auth_proxy_sandbox::{
     Algorithm, Ca, Fallible, OidcIssuer, SigningKey, Webhook, review, webhook_claims,
@@ -10,7 +13,6 @@ use webhook_auth_proxy_sandbox::{
 use webhook_auth_proxy_sidecar::{ConfigFile, Server, files::causes, telemetry::log};
 
 const ORIGIN: &str = "https://hook.demo.svc:443";
-const FORGED_HEADER: (&str, &str) = ("X-Webhook-Auth-Subject", "system:admin");
 /// Real tokens last ten minutes, which is too short for someone who is trying things out.
 const TOKEN_SECONDS: u64 = 24 * 3600;
 
@@ -22,53 +24,6 @@ pub(super) struct Args {
     #[arg(long)]
     serve: bool,
 }
-
-struct Scene {
-    name: &'static str,
-    story: &'static str,
-    /// The audience's path and the attested group.
-    token: Option<(&'static str, &'static str)>,
-    forges_header: bool,
-    refusal: Option<&'static str>,
-}
-
-const SCENES: [Scene; 5] = [
-    Scene {
-        name: "accepted",
-        story: "The API server calls with its token",
-        token: Some(("/validate", "*")),
-        forges_header: false,
-        refusal: None,
-    },
-    Scene {
-        name: "no-token",
-        story: "A pod calls with no token",
-        token: None,
-        forges_header: false,
-        refusal: Some("missing_token"),
-    },
-    Scene {
-        name: "wrong-audience",
-        story: "A token for another hook is replayed",
-        token: Some(("/other", "*")),
-        forges_header: false,
-        refusal: Some("wrong_audience"),
-    },
-    Scene {
-        name: "wrong-group",
-        story: "A token for the batch group carries a Deployment",
-        token: Some(("/validate", "batch")),
-        forges_header: false,
-        refusal: Some("group_not_attested"),
-    },
-    Scene {
-        name: "forged-header",
-        story: "A caller with a token for apps adds a forged header that names another subject",
-        token: Some(("/validate", "apps")),
-        forges_header: true,
-        refusal: None,
-    },
-];
 
 pub(super) fn run(args: &Args) -> Outcome {
     block_on(None, async {
@@ -88,6 +43,10 @@ async fn play(args: &Args) -> Fallible<bool> {
     fs::write(directory.join("ca.crt"), ca.pem())?;
     fs::write(directory.join("review.json"), &body)?;
     ca.issue(&["127.0.0.1"])?.write(&directory.join("tls"))?;
+    let front_proxy_ca = Ca::new("demo front-proxy CA")?;
+    let front_proxy = front_proxy_ca.issue(&["front-proxy-client"])?;
+    fs::write(directory.join("front-proxy-ca.crt"), front_proxy_ca.pem())?;
+    front_proxy.write(&directory.join("front-proxy"))?;
     let config_file = directory.join("config.yaml");
     fs::write(
         &config_file,
@@ -95,39 +54,51 @@ async fn play(args: &Args) -> Fallible<bool> {
     )?;
 
     let proxy = Server::start(&config_file, ConfigFile::open(&config_file)?).await?;
-    let url = format!(
-        "https://{}/validate",
-        proxy
-            .addresses()
-            .first()
-            .ok_or("the proxy has no address")?
-    );
-    let roots = [reqwest::Certificate::from_pem(ca.pem().as_bytes())?];
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only(roots)
-        .build()?;
+    let address = proxy
+        .addresses()
+        .first()
+        .ok_or("the proxy has no address")?;
+    let origin = format!("https://{address}");
+    let root = reqwest::Certificate::from_pem(ca.pem().as_bytes())?;
+    let client = || {
+        reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([root.clone()])
+    };
+    let identity = reqwest::Identity::from_pem((front_proxy.cert + &front_proxy.key).as_bytes())?;
+    let (anyone, aggregator) = (client().build()?, client().identity(identity).build()?);
     print(format!(
-        "The real proxy is at {url}, in front of a small webhook.\n"
+        "The real proxy is at {origin}/validate, in front of a small webhook.\n"
     ))?;
-    print("The CA and the issuer are throwaway stand-ins for a cluster's.\n")?;
+    print("The CAs and the issuer are throwaway stand-ins for a cluster's.\n")?;
 
     let mut all_as_expected = true;
     let mut commands = String::new();
     for scene in SCENES {
+        let client = if scene.has_certificate() {
+            &aggregator
+        } else {
+            &anyone
+        };
+        let url = format!("{origin}{}", scene.path());
         let mut request = client
             .post(&url)
             .header("Content-Type", "application/json")
             .body(body.clone());
-        if let Some((path, group)) = scene.token {
-            let mut claims = webhook_claims(&issuer.url, &format!("{ORIGIN}{path}"), group);
+        if let Credential::Token {
+            audience_path,
+            group,
+        } = scene.credential
+        {
+            let mut claims =
+                webhook_claims(&issuer.url, &format!("{ORIGIN}{audience_path}"), group);
             claims["exp"] = json!(claims["iat"].as_u64().unwrap_or_default() + TOKEN_SECONDS);
             let token = key.sign(&claims)?;
             fs::write(directory.join(scene.name).with_extension("token"), &token)?;
             request = request.bearer_auth(token);
         }
-        if scene.forges_header {
-            request = request.header(FORGED_HEADER.0, FORGED_HEADER.1);
+        if let Some((name, value)) = scene.header {
+            request = request.header(name, value);
         }
         all_as_expected &= show(&scene, request.send().await?, &webhook).await?;
         write!(
@@ -159,6 +130,7 @@ upstream: {{url: 'http://127.0.0.1:{webhook_port}'}}
 origins: ['{ORIGIN}']
 routes: [{{path: /validate}}]
 issuers: [{{issuer: '{issuer}', caFile: ca.crt}}]
+aggregator: {{group: {GROUP}, caFile: front-proxy-ca.crt, names: [front-proxy-client]}}
 admin: {{listen: '127.0.0.1:0'}}
 shutdown: {{delay: 0s}}
 log: {{level: debug}}
@@ -207,14 +179,21 @@ fn curl(scene: &Scene, directory: &Path, url: &str) -> String {
         "curl -sS --noproxy '*' --cacert {} -H 'Content-Type: application/json'",
         file("ca.crt")
     );
-    if scene.token.is_some() {
+    if matches!(scene.credential, Credential::Token { .. }) {
         command += &format!(
             " -H \"Authorization: Bearer $(cat {})\"",
             file(&format!("{}.token", scene.name))
         );
     }
-    if scene.forges_header {
-        command += &format!(" -H '{}: {}'", FORGED_HEADER.0, FORGED_HEADER.1);
+    if scene.has_certificate() {
+        command += &format!(
+            " --cert {} --key {}",
+            file("front-proxy.crt"),
+            file("front-proxy.key")
+        );
+    }
+    if let Some((name, value)) = scene.header {
+        command += &format!(" -H '{name}: {value}'");
     }
     format!("{command} --data-binary @{} {url}", file("review.json"))
 }
