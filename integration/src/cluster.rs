@@ -9,8 +9,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use crate::{
-    Algorithm, Ca, Daemon, Ran, SigningKey, Volume, eventually, free_port, merged, run,
-    webhook_claims,
+    Algorithm, Ca, Client, Connection, Daemon, Ran, SigningKey, Volume, client::SERVER_NAME,
+    eventually, free_port, merged, run, webhook_claims,
 };
 
 pub const CLUSTER_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
@@ -55,7 +55,7 @@ impl Cluster {
             &etcd_url,
         ]);
         files.put("ca.crt", ca.pem());
-        files.put_pair("server", &ca.issue(&[address]).unwrap());
+        files.put_pair("server", &ca.issue(&[address, SERVER_NAME]).unwrap());
         files.put("users.csv", "admin-token,admin,1,system:masters\n");
         let keys = vec![SigningKey::new(Algorithm::RS256).unwrap()];
         let etcd = Daemon::start(&mut etcd).listening_on(etcd_port);
@@ -70,11 +70,12 @@ impl Cluster {
             etcd_url,
         };
         cluster.kubeconfig_for("admin", "admin-token");
-        cluster.present_credentials(json!({}), json!({}));
+        cluster.use_front_proxy(&Ca::new("front-proxy CA").unwrap());
         cluster
     }
 
     /// What the server presents to validating and to mutating webhooks: kubeconfig users, by `NAME.NAMESPACE.svc:PORT`.
+    /// Without this call the server has no admission configuration file, like a managed one.
     pub fn present_credentials(&self, validating: Value, mutating: Value) {
         let plugin = |name: &str, users: Value| {
             let users: Vec<_> = users
@@ -127,11 +128,16 @@ impl Cluster {
                 "service-account-signing-key-file",
                 self.files.put("sa.key", signing_key),
             ),
-            (
-                "admission-control-config-file",
-                self.files.arg("admission.yaml"),
-            ),
         ];
+        let admission = Some((
+            "admission-control-config-file",
+            self.files.arg("admission.yaml"),
+        ));
+        let admission = admission.filter(|_| self.files.path("admission.yaml").exists());
+        let flags = flags
+            .into_iter()
+            .chain(admission)
+            .chain(self.front_proxy_flags());
         let flags = flags.map(|(name, value)| format!("--{name}={value}"));
         let mut server =
             Daemon::start(Command::new("kube-apiserver").args(flags).args(extra_flags));
@@ -141,6 +147,17 @@ impl Cluster {
                 && self.kubectl("get namespace default", "").code == 0
         });
         self.server = Some(server);
+    }
+
+    /// What the running API server has logged.
+    pub fn log(&self) -> String {
+        self.server.as_ref().unwrap().output()
+    }
+
+    /// For calls that must not pay for starting kubectl.
+    pub fn connect(&self) -> Connection {
+        let address = format!("{}:{}", self.address, self.port).parse().unwrap();
+        Client::new(&self.ca.pem()).try_connect(address).unwrap()
     }
 
     /// Returns the file's path.

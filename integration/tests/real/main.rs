@@ -2,6 +2,7 @@
 
 mod admission;
 mod aggregated;
+mod aggregation_layer;
 mod credentials;
 mod decoders;
 mod manifests;

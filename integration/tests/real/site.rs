@@ -8,7 +8,7 @@ use integration::*;
 pub(crate) struct Site {
     pub cluster: Cluster,
     pub stage: Stage,
-    port: u16,
+    pub port: u16,
 }
 
 impl Site {
