@@ -10,6 +10,17 @@ save() {
   buildah push --quiet "$1" "docker-archive:$WORK/images/$(echo "$1" | tr '/:' '--').tar:$1"
 }
 
+# image_around BINARY: the sidecar's image without a release build. It also holds the libraries that BINARY links.
+image_around() {
+  local container root
+  container=$(buildah from scratch)
+  root=$(buildah mount "$container")
+  strip -o "$root/webhook-auth-proxy" "$1"
+  { echo /etc/ssl/certs/ca-certificates.crt && ldd "$1"; } | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$root"
+  buildah config --user 65532:65532 --entrypoint '["/webhook-auth-proxy"]' "$container"
+  buildah commit --quiet "$container" localhost/webhook-auth-proxy:test >/dev/null
+}
+
 # The builder is an empty image with this machine's own toolchain mounted into it.
 build_project_images() {
   local builder root sysroot cargo_home=${CARGO_HOME:-$HOME/.cargo}
@@ -21,15 +32,19 @@ build_project_images() {
   buildah config --env "PATH=$sysroot/bin:/usr/sbin:/usr/bin" --env "CARGO_HOME=$cargo_home" --env CARGO_NET_OFFLINE=true "$builder"
   buildah commit --quiet "$builder" localhost/builder >/dev/null
 
-  cargo fetch --locked --quiet
   mkdir -p "$TOOLS/image-target"
   local build=(bud --quiet --isolation chroot --file docker/Dockerfile --build-arg BUILDER=localhost/builder)
   for directory in /usr /etc/alternatives /etc/ssl "$sysroot"; do build+=(--volume "$directory:$directory:ro"); done
   build+=(--volume "$cargo_home:$cargo_home" --volume "$TOOLS/image-target:/src/target")
-  buildah "${build[@]}" --tag localhost/webhook-auth-proxy:test .
   buildah "${build[@]}" --tag localhost/webhook-auth-proxy:test-redirect --target redirect .
-  save localhost/webhook-auth-proxy:test
   save localhost/webhook-auth-proxy:test-redirect
+  if [ -n "${WEBHOOK_AUTH_PROXY:-}" ]; then
+    image_around "$WEBHOOK_AUTH_PROXY"
+  else
+    cargo fetch --locked --quiet
+    buildah "${build[@]}" --tag localhost/webhook-auth-proxy:test .
+  fi
+  save localhost/webhook-auth-proxy:test
 
   # The tests run the very binary that is in the image.
   cp -r "$(buildah mount "$(buildah from localhost/webhook-auth-proxy:test)")" "$WORK/rootfs"
