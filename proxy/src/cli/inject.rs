@@ -10,7 +10,7 @@ use webhook_auth_proxy_config::{Mode, decode_text};
 use super::{Outcome, note, print, read_manifests};
 use webhook_auth_proxy_kube::{
     inject,
-    inject::{CloseBypass, Mount, Options, Output, Profile, Settings},
+    inject::{CloseBypass, Mount, Options, Output, PolicyVersion, Profile, Settings, Stage},
     manifest::from_yaml,
 };
 use webhook_auth_proxy_sidecar::{files, files::in_file};
@@ -39,6 +39,12 @@ pub(super) struct Args {
     /// Write a kustomize component into this directory, instead of printing manifests
     #[arg(long, value_name = "DIR")]
     kustomize: Option<PathBuf>,
+    /// Have the API server call through its aggregation layer, which gives it a credential on any cluster
+    #[arg(long, value_name = "STAGE")]
+    aggregator: Option<Stage>,
+    /// The API version of the MutatingAdmissionPolicy for a webhook that writes its own hooks [default: v1]
+    #[arg(long, value_name = "VERSION")]
+    policy_version: Option<PolicyVersion>,
 
     /// Your own settings, merged into the generated configuration
     #[arg(long, value_name = "FILE", help_heading = "Your settings")]
@@ -153,6 +159,8 @@ pub(super) fn run(args: Args) -> Outcome {
             .collect::<Result<_, _>>()?,
         skip: args.skip,
         ignored_flags: args.ignore_flag,
+        aggregator: args.aggregator,
+        policy_version: args.policy_version,
     };
     let options = Options {
         image: args.image,

@@ -1,5 +1,6 @@
 //! `inject`, `uninject` and `doctor -f` on the project's own fixtures.
 
+mod aggregator;
 mod bypass;
 mod discovery;
 mod doctor;

@@ -6,6 +6,8 @@ match:
   - flags: [--webhookServerPort, --tlsSecretName]
 registersItself:
   port: {flag: --webhookServerPort, default: "9443"}
+  # The resource configurations have no hooks until there is a policy.
+  configuration: validating/kyverno-policy-validating-webhook-cfg
 bindArg: --webhookServerHost=127.0.0.1
 bindArgSince: "1.16"
 certificate:

@@ -6,6 +6,7 @@ match:
   - flags: [--cleanupServerPort]
 registersItself:
   port: {flag: --cleanupServerPort, default: "9443"}
+  configuration: validating/kyverno-cleanup-validating-webhook-cfg
 bindArg: --cleanupServerHost=127.0.0.1
 bindArgSince: "1.16"
 certificate:

@@ -85,6 +85,9 @@ pub(crate) struct Registration {
     pub port: Setting,
     /// For one that registers a URL of its own. The default is its Services'.
     pub origins: Vec<String>,
+    /// One that it always writes, as `validating/NAME`, whose `caBundle` an APIService can follow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

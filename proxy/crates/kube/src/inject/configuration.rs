@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use webhook_auth_proxy_config::{API_VERSION, Config, Mode};
 
 use super::{
+    Stage,
+    aggregator::Aggregation,
     capture::TrafficCapture,
     certificate::Certificate,
     edit::merge,
@@ -44,6 +46,7 @@ pub(super) fn generate(
     target: &Target<'_>,
     capture: &TrafficCapture,
     certificate: &Certificate,
+    aggregation: Option<&Aggregation>,
     mode: Mode,
 ) -> Result<(String, Config), ConfigurationError> {
     let origins = target.origins()?;
@@ -81,11 +84,19 @@ pub(super) fn generate(
         "routes": routes(target, capture)?,
         "admin": {"listen": format!(":{}", capture.admin_port)},
     });
+    merge(
+        &mut file,
+        &json!({"aggregator": aggregation.map(Aggregation::section)}),
+    );
     for patch in [&target.profile.config, &target.settings.config_patch]
         .into_iter()
         .flatten()
     {
         apply(&mut file, patch)?;
+    }
+    // A patch is remembered too, and what it says of the aggregator must not stand in the way of leaving.
+    if target.settings.aggregator == Some(Stage::Off) && file["aggregator"]["group"].is_null() {
+        merge(&mut file, &json!({"aggregator": null}));
     }
     let text = to_yaml(&file);
     let config = Config::parse(text.as_bytes(), Path::new(CONFIG_DIRECTORY));
@@ -107,10 +118,18 @@ fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, C
             path.strip_prefix(prefix)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
-        let from_profile =
+        let covers =
             |route: &Value| route["path"] == path || route["prefix"].as_str().is_some_and(is_under);
-        if !target.profile.routes.iter().any(from_profile) {
+        if !target.profile.routes.iter().any(covers) {
             routes.push(route(path, &hooks)?);
+        }
+        if target.settings.stage() == Stage::On {
+            for route in routes
+                .iter_mut()
+                .filter(|route| route["type"] == "conversion" && covers(route))
+            {
+                merge(route, &json!({"requireCredential": true}));
+            }
         }
     }
     let probed = target

@@ -1,6 +1,7 @@
 //! Every reason for `inject` to stop, gathered from its steps.
 
 use super::{
+    aggregator::AggregatorError,
     capture::CaptureError,
     certificate::CertificateError,
     configuration::ConfigurationError,
@@ -46,4 +47,6 @@ pub enum WorkloadError {
     Configuration(#[from] ConfigurationError),
     #[error(transparent)]
     Sidecar(#[from] SidecarError),
+    #[error(transparent)]
+    Aggregator(#[from] AggregatorError),
 }

@@ -2,18 +2,21 @@
 
 use serde_json::Value;
 
-use super::Settings;
+use super::{Settings, aggregator::HookEntry};
 
 /// What injecting one workload comes to.
 pub(super) struct Injection {
     pub workload: Value,
     /// Every Service that selects it, changed or not.
     pub services: Vec<Value>,
+    /// Every hook that leads to it, moved or not.
+    pub hooks: Vec<HookEntry>,
     pub generated: Vec<Value>,
     pub settings: Settings,
 }
 
 /// Collects the lines about one workload.
+#[derive(Default)]
 pub(super) struct Notes {
     pub subject: String,
     pub lines: Vec<String>,

@@ -22,10 +22,14 @@ pub struct Component {
 impl Component {
     pub(super) fn new(restored: &Restored<'_>, injections: &[Injection]) -> Self {
         let mut patches = Vec::new();
-        for changed in injections
+        let hook_owners = restored.hook_owners(injections);
+        let namespaced = injections
             .iter()
             .flat_map(|injection| injection.services.iter().chain([&injection.workload]))
-        {
+            .map(|changed| (changed, changed.namespace()));
+        // Charts give these a namespace at times, by which kustomize would not find them.
+        let cluster_wide = hook_owners.iter().map(|(_, changed)| (changed, None));
+        for (changed, namespace) in namespaced.chain(cluster_wide) {
             let original = restored.original(changed).map(|(_, original)| original);
             let Some(change) = diff(original, changed) else {
                 continue;
@@ -35,7 +39,7 @@ impl Component {
             // A target's name is a regular expression.
             let mut target =
                 json!({"kind": changed.kind(), "name": changed.name().replace('.', r"\.")});
-            merge(&mut target, &json!({"namespace": changed.namespace()}));
+            merge(&mut target, &json!({"namespace": namespace}));
             let patch = json!({"target": target, "patch": to_yaml(&operations.into())});
             if !patches.contains(&patch) {
                 patches.push(patch);

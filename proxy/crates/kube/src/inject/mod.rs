@@ -2,6 +2,7 @@
 //!
 //! `inject` first undoes any earlier injection, so running it again is the same as running it once.
 
+mod aggregator;
 mod bind;
 mod capture;
 mod certificate;
@@ -14,7 +15,6 @@ mod injection;
 mod kustomize;
 mod network_policy;
 mod options;
-
 mod preflight;
 mod record;
 mod redirect;
@@ -26,6 +26,7 @@ mod undo;
 use serde_json::Value;
 
 use self::{
+    aggregator::{Aggregation, HookEntry},
     capture::TrafficCapture,
     error::WorkloadError,
     injection::{Injection, Notes},
@@ -35,7 +36,7 @@ use self::{
 pub use self::{
     error::Error,
     kustomize::{COMPONENT_MARK, Component},
-    options::{CloseBypass, Mount, Options, Settings},
+    options::{CloseBypass, Mount, Options, PolicyVersion, Settings, Stage},
 };
 use crate::manifest::{Changes, Object, Stream};
 pub use crate::profile::Profile;
@@ -51,31 +52,24 @@ pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, Error> 
     let restored = Restored::new(&stream.objects())?;
     let Output {
         result: injections,
-        mut notes,
+        notes,
     } = plan(&restored, options)?;
     let mut changes = Changes::new();
+    restored.replace_hook_owners(&injections, &mut changes)?;
     for Injection {
         workload,
         services,
         generated,
         settings,
+        ..
     } in injections
     {
         for service in services {
             restored.replace(service, None, &mut changes)?;
         }
         // Generated objects keep their place, or else go before the workload that needs them.
-        for (position, earlier) in restored.generated_for(&workload) {
-            changes.insert(position, Vec::new());
-            if !generated
-                .iter()
-                .any(|object| object.kind() == earlier.kind())
-            {
-                notes.push(format!(
-                    "risk: {}: left out, and must be deleted from a cluster",
-                    earlier.title()
-                ));
-            }
+        for (position, _) in restored.generated_for(&workload) {
+            changes.entry(position).or_default();
         }
         let position = restored.replace(workload, Some(settings), &mut changes)?;
         for object in generated.into_iter().rev() {
@@ -99,8 +93,11 @@ pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Com
     }
     let Output {
         result: injections,
-        notes,
+        mut notes,
     } = plan(&restored, options)?;
+    if options.settings.stage() != Stage::Off {
+        notes.push("risk: a `namespace:` in the kustomization that takes in this component would rewrite kube-system and default/kubernetes too; set it in a base".to_owned());
+    }
     Ok(Output {
         result: Component::new(&restored, &injections),
         notes,
@@ -129,11 +126,15 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
     };
     let targets = discovery::discover(&objects, options, earlier, &mut output.notes)?;
     preflight::refuse_ambiguous(&targets, options)?;
+    aggregator::refuse_split_services(&targets, &objects, |workload| {
+        earlier(workload).map_or(Stage::Off, Settings::stage)
+    })?;
     output
         .notes
         .extend(risks::left_open(&targets, &objects, |workload| {
             restored.record(workload).is_some()
         }));
+    let mut earlier_objects = Vec::new();
     for target in targets {
         let mut notes = Notes {
             subject: target.pod.owner.title(),
@@ -142,16 +143,64 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
         if target.settings != options.settings {
             notes.change("keeps the flags of the earlier injection that are not given again; `uninject` first to drop them");
         }
-        let injection = inject_one(&target, &objects, options, &mut notes).map_err(|problem| {
-            Error::Workload {
-                workload: target.pod.owner.title(),
-                problem: Box::new(problem),
-            }
-        })?;
+        let mut injection =
+            inject_one(&target, &objects, options, &mut notes).map_err(|problem| {
+                Error::Workload {
+                    workload: target.pod.owner.title(),
+                    problem: Box::new(problem),
+                }
+            })?;
+        // Workloads behind one Service share its APIService.
+        injection
+            .generated
+            .retain(|object| !is_generated(&output.result, object));
         output.result.push(injection);
         output.notes.append(&mut notes.lines);
+        if target.settings.aggregator == Some(Stage::Off) && !restored.is_injected() {
+            earlier_objects.extend(generated_when_on(target, &objects, options));
+        }
     }
+    output
+        .notes
+        .extend(left_out(restored, &output.result, &earlier_objects));
     Ok(output)
+}
+
+fn is_generated(injections: &[Injection], object: &Value) -> bool {
+    injections
+        .iter()
+        .flat_map(|injection| &injection.generated)
+        .any(|other| other.title() == object.title())
+}
+
+/// A chart's fresh output does not show what `--aggregator off` leaves behind in a cluster.
+fn generated_when_on(mut target: Target<'_>, objects: &[&Value], options: &Options) -> Vec<Value> {
+    target.settings.aggregator = Some(Stage::On);
+    let injection = inject_one(&target, objects, options, &mut Notes::default());
+    injection
+        .map(|injection| injection.generated)
+        .unwrap_or_default()
+}
+
+/// The lines about what an earlier injection generated, or may have, and this one does not.
+fn left_out(restored: &Restored<'_>, injections: &[Injection], presumed: &[Value]) -> Vec<String> {
+    let is_gone = |object: &&Value| !is_generated(injections, object);
+    let earlier = injections
+        .iter()
+        .flat_map(|injection| restored.generated_for(&injection.workload));
+    let mut gone: Vec<_> = earlier.map(|(_, object)| object).filter(is_gone).collect();
+    let mut lines: Vec<_> = gone
+        .iter()
+        .map(|object| {
+            format!(
+                "risk: {}: left out, and must be deleted from a cluster",
+                object.title()
+            )
+        })
+        .collect();
+    gone.extend(presumed.iter().filter(is_gone));
+    lines.extend(restored.way_back(&gone));
+    lines
 }
 
 fn inject_one(
@@ -164,12 +213,20 @@ fn inject_one(
     let mut injection = Injection {
         workload: target.pod.owner.clone(),
         services: target.services.iter().copied().cloned().collect(),
+        hooks: target.hooks.iter().map(HookEntry::unchanged).collect(),
         generated: Vec::new(),
         settings: target.settings.clone(),
     };
+    let aggregation = Aggregation::plan(target, objects)?;
     let capture = TrafficCapture::choose(target, objects)?;
     let certificate = certificate::find(target, objects)?;
-    let (file, config) = configuration::generate(target, &capture, &certificate, options.mode)?;
+    let (file, config) = configuration::generate(
+        target,
+        &capture,
+        &certificate,
+        aggregation.as_ref(),
+        options.mode,
+    )?;
     capture.apply(
         target,
         objects,
@@ -186,6 +243,9 @@ fn inject_one(
         &mut injection,
         notes,
     )?;
+    if let Some(aggregation) = aggregation {
+        aggregation.apply(target, &config, &mut injection, notes)?;
+    }
     risks::report(target, objects, &config, notes);
     Ok(injection)
 }

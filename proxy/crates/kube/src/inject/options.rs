@@ -43,9 +43,15 @@ pub struct Settings {
     pub profiles: Vec<Profile>,
     pub skip: Vec<String>,
     pub ignored_flags: Vec<String>,
+    pub aggregator: Option<Stage>,
+    pub policy_version: Option<PolicyVersion>,
 }
 
 impl Settings {
+    pub(super) fn stage(&self) -> Stage {
+        self.aggregator.unwrap_or(Stage::Off)
+    }
+
     /// Only what is set.
     pub(super) fn to_value(&self) -> Value {
         let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else {
@@ -83,6 +89,28 @@ pub enum CloseBypass {
     NetworkPolicy,
     /// Leave it open: any pod can still call the webhook directly
     None,
+}
+
+/// How far a webhook is on its way to being called through the aggregator.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    /// The API server calls the webhook's Service
+    Off,
+    /// Add the APIService and its rights, and leave the hooks. The first step on a running webhook
+    Prepare,
+    /// Also move the hooks and conversions
+    On,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum PolicyVersion {
+    /// From Kubernetes 1.36
+    #[default]
+    V1,
+    /// From Kubernetes 1.34, where it must be turned on
+    V1beta1,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

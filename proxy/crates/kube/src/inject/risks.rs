@@ -3,7 +3,7 @@
 use serde_json::Value;
 use webhook_auth_proxy_config::{Config, Mode, OnRefusal, Route, RouteType};
 
-use super::{Notes, target::Target};
+use super::{Notes, Stage, target::Target};
 use crate::{
     manifest::{Object, Pod, policies_for},
     profile::Profile,
@@ -39,8 +39,11 @@ pub(super) fn left_open(
 }
 
 pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, notes: &mut Notes) {
-    if config.mode == Mode::Enforce && config.client_certificates.is_none() {
-        notes.risk("enforce with tokens alone refuses every call from a stock API server, which sends none yet; observe first, or add clientCertificates");
+    if config.mode == Mode::Enforce
+        && config.client_certificates.is_none()
+        && target.settings.stage() != Stage::On
+    {
+        notes.risk("enforce with tokens alone refuses every call from a stock API server, which sends none yet; observe first, or add clientCertificates or --aggregator on");
     }
     let is_expected = |route: &Route| {
         let key = if route.is_prefix { "prefix" } else { "path" };

@@ -46,14 +46,17 @@ impl Target<'_> {
         all.filter(|(_, entry)| self.pod.target_of(entry) == Some(self.port))
     }
 
+    /// Those of the `url` hooks that it writes by itself.
+    pub(super) fn registered_origins(&self) -> &[String] {
+        self.profile
+            .registers_itself
+            .as_ref()
+            .map_or(&[], |registration| &registration.origins)
+    }
+
     pub(super) fn origins(&self) -> Result<Vec<String>, OriginError> {
         let mut origins: BTreeSet<_> = self.hooks.iter().map(|hook| hook.origin.clone()).collect();
-        origins.extend(
-            self.profile
-                .registers_itself
-                .iter()
-                .flat_map(|registration| registration.origins.clone()),
-        );
+        origins.extend(self.registered_origins().iter().cloned());
         // A profile's routes are for hooks that are not in the input, and those may use any of the Services.
         for (service, entry) in self
             .service_ports()

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    Settings,
+    Injection, Settings,
+    aggregator::way_back,
     edit::EditError,
     record::{self, Record, RecordError},
 };
@@ -123,11 +124,59 @@ impl<'a> Restored<'a> {
         &'s self,
         workload: &'s Value,
     ) -> impl Iterator<Item = (usize, &'s Value)> {
-        let is_its = move |object: &Value| {
-            generated_for(object) == Some(workload.name())
-                && object.namespace() == workload.namespace()
+        self.all()
+            .filter(move |(_, object)| is_generated_for(object, workload))
+    }
+
+    /// The steps that take those of `left_out` out of a cluster whose order matters.
+    pub(super) fn way_back(&self, left_out: &[&Value]) -> Vec<String> {
+        let has_policy = |workload: &&Value| {
+            left_out.iter().any(|object| {
+                object.kind() == "MutatingAdmissionPolicy" && is_generated_for(object, workload)
+            })
         };
-        self.all().filter(move |(_, object)| is_its(object))
+        let workloads = Pod::templates(&self.input).into_iter().map(|pod| pod.owner);
+        way_back(left_out, &workloads.filter(has_policy).collect::<Vec<_>>())
+    }
+
+    /// The webhook configurations and CRDs of these injections as they are to be, with their positions.
+    pub(super) fn hook_owners(&self, injections: &[Injection]) -> Vec<(usize, Value)> {
+        let mut owners = Vec::new();
+        for (position, original) in self.all() {
+            let all = injections.iter().flat_map(|injection| &injection.hooks);
+            let hooks: Vec<_> = all.filter(|hook| hook.owner == *original).collect();
+            if hooks.is_empty() {
+                continue;
+            }
+            let mut changed = original.clone();
+            // The hooks of workloads that this run leaves alone stay where an earlier one put them.
+            if let Some(entries) = self.input[position].get("webhooks") {
+                changed["webhooks"] = entries.clone();
+            }
+            for hook in hooks {
+                if let Some(entry) = changed.pointer_mut(&hook.pointer) {
+                    *entry = hook.entry.clone();
+                }
+            }
+            owners.push((position, changed));
+        }
+        owners
+    }
+
+    /// Puts those in their originals' places, with the way back.
+    pub(super) fn replace_hook_owners(
+        &self,
+        injections: &[Injection],
+        changes: &mut Changes,
+    ) -> Result<(), UndoError> {
+        for (position, mut changed) in self.hook_owners(injections) {
+            let (_, original) = self.all().nth(position).ok_or(UndoError::NoOriginal)?;
+            if changed != *original {
+                record::write(original, &mut changed, None)?;
+            }
+            changes.insert(position, vec![changed]);
+        }
+        Ok(())
     }
 
     pub(super) fn position_of_generated(&self, object: &Value) -> Option<usize> {
@@ -159,6 +208,12 @@ impl<'a> Restored<'a> {
     }
 
     pub(super) fn into_changes(mut self) -> (Changes, Vec<String>) {
+        let generated = self
+            .input
+            .iter()
+            .copied()
+            .filter(|object| generated_for(object).is_some());
+        let way_back = self.way_back(&generated.collect::<Vec<_>>());
         let mut changes: Changes = self
             .undone
             .into_iter()
@@ -176,8 +231,17 @@ impl<'a> Restored<'a> {
             ));
             changes.insert(position, Vec::new());
         }
+        self.notes.extend(way_back);
         (changes, self.notes)
     }
+}
+
+/// An object outside the workload's namespace names it as `NAMESPACE/NAME`.
+fn is_generated_for(object: &Value, workload: &Value) -> bool {
+    generated_for(object).is_some_and(|owner| match owner.split_once('/') {
+        Some((namespace, name)) => name == workload.name() && workload.may_be_in(Some(namespace)),
+        None => owner == workload.name() && object.namespace() == workload.namespace(),
+    })
 }
 
 fn generated_for(object: &Value) -> Option<&str> {

@@ -77,6 +77,14 @@ impl<'a> Pod<'a> {
         self.spec["hostNetwork"] == true
     }
 
+    pub fn service_account(&self) -> &'a str {
+        let names = ["serviceAccountName", "serviceAccount"].map(|key| self.spec[key].text());
+        names
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .unwrap_or("default")
+    }
+
     /// Init containers too.
     pub fn containers(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
         self.spec["containers"]

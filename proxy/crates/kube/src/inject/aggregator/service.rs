@@ -1,0 +1,134 @@
+//! The one Service that the APIService names.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::AggregatorError;
+use crate::{
+    inject::{Error, Stage, target::Target},
+    manifest::{Object, Pod},
+};
+
+pub(super) struct Service {
+    pub name: String,
+    pub namespace: String,
+    /// The one for the APIService.
+    pub port: u16,
+    /// All that lead to the webhook.
+    pub ports: BTreeSet<u16>,
+}
+
+impl Service {
+    pub(super) fn of(target: &Target<'_>) -> Result<Self, AggregatorError> {
+        if let Some(hook) = target
+            .hooks
+            .iter()
+            .find(|hook| !hook.spec["clientConfig"]["service"].is_object())
+        {
+            return Err(AggregatorError::UrlHook { hook: hook.title() });
+        }
+        let called: Vec<_> = target
+            .hooks
+            .iter()
+            .filter_map(|hook| hook.service.as_ref())
+            .collect();
+        let mut names: BTreeSet<_> = called.iter().map(|service| service.name.as_str()).collect();
+        if names.is_empty() {
+            names.extend(target.service_ports().map(|(service, _)| service.name()));
+        }
+        if names.len() > 1 {
+            return Err(AggregatorError::SeveralServices {
+                names: Vec::from_iter(names).join(" and "),
+            });
+        }
+        let entries: Vec<_> = target
+            .service_ports()
+            .filter(|(service, _)| names.contains(service.name()))
+            .collect();
+        let ports: BTreeSet<_> = entries
+            .iter()
+            .filter_map(|(_, entry)| entry["port"].port())
+            .collect();
+        let port = called
+            .first()
+            .map(|service| &service.port)
+            .or(ports.first());
+        let (Some((service, _)), Some(&port)) = (entries.first(), port) else {
+            return Err(AggregatorError::NoService { port: target.port });
+        };
+        let namespace = service.namespace().or(target.namespace.as_deref());
+        let namespace = namespace.ok_or(AggregatorError::NoNamespace)?.to_owned();
+        let service = Self {
+            name: service.name().to_owned(),
+            namespace,
+            port,
+            ports,
+        };
+
+        let own = service.origins();
+        match target
+            .registered_origins()
+            .iter()
+            .find(|origin| !own.iter().any(|own| own == origin.trim_end_matches('/')))
+        {
+            Some(origin) => Err(AggregatorError::OtherOrigin {
+                origin: origin.clone(),
+                host: service.host(),
+            }),
+            None => Ok(service),
+        }
+    }
+
+    pub(super) fn host(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    /// Each way in which a `url` can name it.
+    pub(super) fn origins(&self) -> Vec<String> {
+        let plain = format!("https://{}", self.host());
+        let mut origins: Vec<_> = self
+            .ports
+            .iter()
+            .map(|port| format!("{plain}:{port}"))
+            .collect();
+        origins.extend(self.ports.contains(&443).then_some(plain));
+        origins
+    }
+}
+
+/// The aggregator may pick any pod behind the Service, so all must expect it.
+pub(in crate::inject) fn refuse_split_services(
+    targets: &[Target<'_>],
+    objects: &[&Value],
+    earlier_stage: impl Fn(&Value) -> Stage,
+) -> Result<(), Error> {
+    let stage_of = |pod: &Pod<'_>| {
+        let target = targets.iter().find(|target| target.pod.owner == pod.owner);
+        target.map_or_else(
+            || earlier_stage(pod.owner),
+            |target| target.settings.stage(),
+        )
+    };
+    for target in targets {
+        let is_out_of_step = |pod: &&Pod<'_>| {
+            stage_of(pod) != target.settings.stage()
+                && target.service_ports().any(|(service, entry)| {
+                    pod.is_behind(service)
+                        && pod
+                            .target_of(entry)
+                            .is_some_and(|port| pod.mentions_port(port))
+                })
+        };
+        if let Some(other) = Pod::templates(objects).iter().find(is_out_of_step) {
+            let problem = AggregatorError::SplitService {
+                other: other.owner.title(),
+            };
+            return Err(Error::Workload {
+                workload: target.pod.owner.title(),
+                problem: Box::new(problem.into()),
+            });
+        }
+    }
+    Ok(())
+}

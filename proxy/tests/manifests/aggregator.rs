@@ -1,0 +1,378 @@
+//! `inject --aggregator`. Each `inject` here also checks a second injection and the round trip.
+
+use integration::*;
+
+use crate::{conversion, object, product, twin};
+
+const GROUP: &str = "hook.demo.webhook-auth-proxy.internal";
+const HOOKS: &str = "ValidatingWebhookConfiguration";
+const RIGHTS: &str = "webhook-auth-proxy:demo:hook";
+const PREPARE: [&str; 2] = ["--aggregator", "prepare"];
+const ON: [&str; 2] = ["--aggregator", "on"];
+const OFF: [&str; 2] = ["--aggregator", "off"];
+
+fn trusting(pem: &str) -> Manifests {
+    product().hook(json!({"clientConfig": {"caBundle": base64(pem)}}))
+}
+
+fn kyverno() -> Manifests {
+    let container = json!({"image": "kyverno/kyverno:v1.19.0", "args": ["--tlsSecretName=tls"]});
+    product().without(HOOKS).container(container)
+}
+
+fn kinds(manifests: &Manifests) -> Vec<&str> {
+    manifests
+        .0
+        .iter()
+        .map(|object| object["kind"].as_str().unwrap())
+        .collect()
+}
+
+fn moved_to(path: &str) -> Value {
+    json!({"name": "kubernetes", "namespace": "default", "port": 443, "path": format!("/apis/{GROUP}/v1{path}")})
+}
+
+fn second_hook(service: Value) -> Value {
+    configuration("Mutating", "second", json!({"service": service}), json!({}))
+}
+
+#[track_caller]
+fn assert_in_order(text: &str, parts: &[&str]) {
+    parts.iter().fold(text, |rest, part| {
+        rest.split_once(part)
+            .unwrap_or_else(|| panic!("no {part:?} in its place in\n{text}"))
+            .1
+    });
+}
+
+#[test]
+fn prepare_adds_everything_and_on_only_moves_hooks_and_closes_conversions() {
+    let mut widgets = conversion();
+    widgets["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"] =
+        base64("other CA").into();
+    let input = trusting("CA").with(widgets);
+    let prepared = input.inject(&PREPARE);
+    for kind in [HOOKS, "CustomResourceDefinition"] {
+        assert_eq!(prepared.get(kind), input.get(kind));
+    }
+    assert_eq!(prepared.config()["aggregator"], json!({"group": GROUP}));
+    let api_service = prepared.get("APIService");
+    assert_eq!(api_service["metadata"]["name"], format!("v1.{GROUP}"));
+    assert_eq!(
+        api_service["spec"]["service"],
+        json!({"name": "hook", "namespace": "demo", "port": 443})
+    );
+    assert_eq!(api_service["spec"]["caBundle"], base64("CA\nother CA"));
+    let binding = prepared.get("RoleBinding");
+    assert_eq!(
+        [
+            &binding["metadata"]["namespace"],
+            &binding["metadata"]["name"]
+        ],
+        ["kube-system", RIGHTS]
+    );
+    assert!(!kinds(&prepared).contains(&"ClusterRole"));
+
+    let on = prepared.inject(&ON);
+    assert_eq!(on, input.inject(&ON));
+    assert_eq!(
+        on.get(HOOKS)["webhooks"][0]["clientConfig"],
+        json!({"service": moved_to("/validate"), "caBundle": base64("CA")})
+    );
+    assert_eq!(
+        on.get("CustomResourceDefinition")["spec"]["conversion"]["webhook"]["clientConfig"]["service"],
+        moved_to("/convert")
+    );
+    let mut closed = prepared.config();
+    closed["routes"][0]["requireCredential"] = true.into();
+    assert_eq!(on.config(), closed);
+    assert_eq!(on.pod_spec(), prepared.pod_spec(), "no pod restarts");
+
+    assert_eq!(on.inject(&[]), on, "the flag is remembered");
+    assert_eq!(on.inject(&PREPARE), prepared);
+    let (off, plain) = (on.inject(&OFF), input.inject(&[]));
+    assert_eq!(
+        (kinds(&off), off.config(), off.get(HOOKS)),
+        (kinds(&plain), plain.config(), input.get(HOOKS))
+    );
+}
+
+#[test]
+fn an_injectors_annotation_goes_on_the_api_service() {
+    for (key, value) in [
+        ("cert-manager.io/inject-ca-from", "demo/serving"),
+        ("cert-manager.io/inject-ca-from-secret", "demo/ca"),
+        ("cert-manager.io/inject-apiserver-ca", "true"),
+        ("service.beta.openshift.io/inject-cabundle", "true"),
+    ] {
+        let on = trusting("stale")
+            .edit(HOOKS, "/metadata", json!({"annotations": {key: value}}))
+            .inject(&ON);
+        assert_eq!(on.get("APIService")["metadata"]["annotations"][key], value);
+        assert_eq!(on.get("APIService")["spec"].get("caBundle"), None);
+        assert_eq!(on.config()["aggregator"], json!({"group": GROUP}));
+    }
+}
+
+#[test]
+fn a_bundle_that_is_written_at_run_time_is_followed_with_rights_on_two_objects() {
+    let may_patch = |name: &str, account: &str| {
+        let rule = json!({"apiGroups": ["*"], "resources": ["validatingwebhookconfigurations"], "resourceNames": [name], "verbs": ["patch"]});
+        let binding = json!({"roleRef": {"name": "own"}, "subjects": [{"kind": "ServiceAccount", "name": account}]});
+        let job = json!({"spec": {"template": {"spec": {"serviceAccountName": "job"}}}});
+        trusting("CA")
+            .with(object(
+                "rbac.authorization.k8s.io/v1",
+                "ClusterRole",
+                "own",
+                json!({"rules": [rule]}),
+            ))
+            .with(object(
+                "rbac.authorization.k8s.io/v1",
+                "ClusterRoleBinding",
+                "own",
+                binding,
+            ))
+            .with(object("batch/v1", "Job", "patch", job))
+    };
+    for input in [
+        product(),
+        trusting("\n"),
+        may_patch("demo", "default"),
+        may_patch("demo", "job"),
+    ] {
+        let on = input.inject(&ON);
+        assert_eq!(on.config()["aggregator"]["caBundleFrom"], "validating/demo");
+        assert_eq!(on.get("APIService")["spec"].get("caBundle"), None);
+        let rules = on.get("ClusterRole")["rules"].as_array().unwrap();
+        let rights: Vec<_> = rules
+            .iter()
+            .map(|rule| json!([rule["resourceNames"], rule["verbs"]]))
+            .collect();
+        assert_eq!(
+            rights,
+            [
+                json!([["demo"], ["get", "watch"]]),
+                json!([[format!("v1.{GROUP}")], ["get", "watch", "patch"]])
+            ]
+        );
+    }
+    for input in [may_patch("another", "job"), may_patch("demo", "stranger")] {
+        assert_eq!(
+            input.inject(&ON).config()["aggregator"],
+            json!({"group": GROUP})
+        );
+    }
+}
+
+#[test]
+fn a_ca_file_needs_no_role_binding_and_does_not_block_the_way_back() {
+    let files = Volume::default();
+    let patch = files.put(
+        "patch.yaml",
+        "aggregator: {caFile: /etc/front/ca.crt, names: [front-proxy]}",
+    );
+    let flags = ["--aggregator", "on", "--config-patch", &patch];
+    let on =
+        trusting("CA").inject(&[&flags[..], &["--mount-configmap", "front=/etc/front"]].concat());
+    assert!(!kinds(&on).contains(&"RoleBinding"));
+    assert_eq!(on.inject(&OFF).config().get("aggregator"), None);
+}
+
+#[test]
+fn a_fail_closed_hook_on_everything_spares_its_own_api_service() {
+    let everything = json!({"rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"]}]});
+    let conditions =
+        |input: Manifests| input.inject(&ON).get(HOOKS)["webhooks"][0]["matchConditions"].clone();
+    let closed = product().hook(everything);
+    assert_contains(
+        &conditions(closed.clone()).to_string(),
+        &[&format!("request.name == 'v1.{GROUP}'")],
+    );
+    assert_eq!(
+        conditions(closed.hook(json!({"failurePolicy": "Ignore"}))),
+        Value::Null
+    );
+    assert_eq!(conditions(product()), Value::Null);
+}
+
+#[test]
+fn workloads_behind_one_service_share_an_api_service_and_move_together() {
+    let input = product().with(twin("canary", json!({})));
+    let on = input.inject(&ON);
+    let count = |kind| kinds(&on).iter().filter(|found| **found == kind).count();
+    assert_eq!((count("APIService"), count("RoleBinding")), (1, 2));
+    on.try_inject(&["--aggregator", "off", "--workload", "hook"])
+        .fails_with(&["Deployment demo/canary", "in one run"]);
+    input
+        .try_inject(&["--aggregator", "on", "--workload", "hook"])
+        .fails_with(&["Deployment demo/canary", "in one run"]);
+}
+
+#[test]
+fn workloads_that_share_a_configuration_move_one_at_a_time() {
+    let mut other = Manifests::parse(
+        &product()
+            .to_string()
+            .replace("\"hook\"", "\"other\"")
+            .replace("demo.example", "other.example"),
+    );
+    let hooks = [product().get(HOOKS), other.get(HOOKS)].map(|owner| owner["webhooks"][0].clone());
+    other = other.edit(HOOKS, "", json!({"webhooks": hooks}));
+    let input = Manifests([product().without(HOOKS).0, other.0].concat());
+    let services = |manifests: &Manifests| {
+        [0, 1].map(|index| {
+            manifests.get(HOOKS)["webhooks"][index]["clientConfig"]["service"]["name"].clone()
+        })
+    };
+
+    let first = input.inject(&["--aggregator", "on", "--workload", "hook"]);
+    assert_eq!(services(&first), ["kubernetes", "other"]);
+    let both = first.inject(&["--aggregator", "on", "--workload", "other"]);
+    assert_eq!(both, input.inject(&ON));
+    assert_eq!(
+        services(&both.inject(&["--aggregator", "off", "--workload", "hook"])),
+        ["hook", "kubernetes"]
+    );
+}
+
+#[test]
+fn a_second_port_shares_the_api_service_and_a_hook_without_a_path_gets_the_prefix() {
+    let ports = json!({"ports": [{"port": 443, "targetPort": "https"}, {"port": 8443, "targetPort": "https"}]});
+    let input = product().edit("Service", "/spec", ports).with(second_hook(
+        json!({"name": "hook", "namespace": "demo", "port": 8443}),
+    ));
+    assert_eq!(
+        input.inject(&ON).get("MutatingWebhookConfiguration")["webhooks"][0]["clientConfig"]["service"],
+        moved_to("")
+    );
+}
+
+#[test]
+fn what_cannot_move_is_a_stop_that_names_the_way_on() {
+    let by_url = product()
+        .hook(json!({"clientConfig": {"service": null, "url": "https://hook.demo.svc/validate"}}));
+    by_url
+        .try_inject(&PREPARE)
+        .fails_with(&["has a url", "clientConfig.service"]);
+
+    let alias = merged(
+        product().get("Service").clone(),
+        json!({"metadata": {"name": "alias"}}),
+    );
+    let two = product()
+        .with(alias)
+        .with(second_hook(json!({"name": "alias", "namespace": "demo"})));
+    two.try_inject(&ON).fails_with(&["Services alias and hook"]);
+
+    product()
+        .hook(json!({"clientConfig": {"caBundle": "${CA}"}}))
+        .try_inject(&ON)
+        .fails_with(&["validating/demo", "not base64"]);
+
+    let nowhere = ["Deployment", "Service"]
+        .iter()
+        .fold(kyverno(), |input, kind| {
+            input.edit(kind, "/metadata", json!({"namespace": null}))
+        });
+    nowhere.try_inject(&ON).fails_with(&["-n NAMESPACE"]);
+    let placed = nowhere.inject(&["--aggregator", "on", "-n", "demo"]);
+    assert_eq!(
+        placed.get("RoleBinding")["subjects"][0]["namespace"],
+        "demo"
+    );
+    assert!(!kinds(&placed.inject(&OFF)).contains(&"APIService"));
+
+    let files = Volume::default();
+    let with_profile = |registration: &str| {
+        let text = format!(
+            "apiVersion: webhook-auth-proxy/v1\nname: own\nmatch: [{{image: hook}}]\nroutes: [{{prefix: /}}]\nregistersItself: {{port: {{default: '9443'}}, {registration}}}"
+        );
+        product().without(HOOKS).try_inject(&[
+            "--aggregator",
+            "on",
+            "--profile",
+            &files.put("profile.yaml", text),
+        ])
+    };
+    with_profile("origins: []").fails_with(&["registersItself.configuration"]);
+    with_profile("origins: ['https://hook.example']")
+        .fails_with(&["https://hook.example", "hook.demo.svc"]);
+}
+
+#[test]
+fn a_product_that_writes_its_hooks_gets_a_policy() {
+    let prepared = kyverno().inject(&PREPARE);
+    assert!(!kinds(&prepared).contains(&"MutatingAdmissionPolicy"));
+    assert_eq!(
+        prepared.config()["aggregator"]["caBundleFrom"],
+        "validating/kyverno-policy-validating-webhook-cfg"
+    );
+    assert_contains(&prepared.try_inject(&ON).stderr, &["| xargs kubectl patch"]);
+
+    let on = prepared.inject(&ON);
+    let beta = on.inject(&["--policy-version", "v1beta1"]);
+    for kind in ["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"] {
+        assert_eq!(
+            on.get(kind)["apiVersion"],
+            "admissionregistration.k8s.io/v1"
+        );
+        assert_eq!(
+            beta.get(kind)["apiVersion"],
+            "admissionregistration.k8s.io/v1beta1"
+        );
+    }
+    let back = on.try_inject(&PREPARE).stderr;
+    assert_in_order(
+        &back,
+        &[
+            "mutatingadmissionpolicybinding/",
+            "rollout restart -n demo deployment/hook",
+        ],
+    );
+    assert!(!back.contains("apiservice/"));
+}
+
+#[test]
+fn the_cost_and_the_way_back_are_said() {
+    assert_contains(
+        &product().try_inject(&PREPARE).stderr,
+        &[
+            "no namespace in the cluster finishes deleting",
+            "it has one replica",
+            "outlives its sidecar",
+        ],
+    );
+    let two = product().edit("Deployment", "/spec", json!({"replicas": 2}));
+    let said = two
+        .try_inject(&["--aggregator", "on", "--mode", "enforce"])
+        .stderr;
+    assert!(
+        !said.contains("one replica") && !said.contains("tokens alone"),
+        "{said}"
+    );
+
+    let on = kyverno().inject(&ON);
+    let order = [
+        "--mode observe",
+        "--aggregator prepare",
+        &format!("mutatingadmissionpolicy/{GROUP}"),
+        "rollout restart",
+        &format!("kubectl delete --ignore-not-found apiservice/v1.{GROUP}"),
+        "apply this output",
+        &format!("-n kube-system rolebinding/{RIGHTS}"),
+        &format!("clusterrole/{RIGHTS}"),
+    ];
+    for ran in [
+        cli(&["uninject"], on.to_string()),
+        on.try_inject(&OFF),
+        kyverno().try_inject(&OFF),
+    ] {
+        assert_in_order(&ran.stderr, &order);
+    }
+    assert!(
+        !cli(&["uninject"], product().inject(&[]).to_string())
+            .stderr
+            .contains("aggregator")
+    );
+}
