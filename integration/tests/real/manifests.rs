@@ -5,6 +5,8 @@ use std::{fs, path::PathBuf, process::Command};
 use integration::*;
 
 const FLAGS: [&str; 4] = ["--image", "proxy:1", "--mode", "observe"];
+/// The server here has policies only in beta.
+const AGGREGATOR: [&str; 4] = ["--aggregator", "on", "--policy-version", "v1beta1"];
 
 fn fixture() -> String {
     read("proxy/tests/fixtures/product.yaml")
@@ -87,7 +89,10 @@ fn assert_survives(cluster: &Cluster, text: &str, flags: &[&str]) {
 
 fn started() -> Cluster {
     let mut cluster = Cluster::default();
-    cluster.start(&[]);
+    cluster.start(&[
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ]);
     cluster
 }
 
@@ -101,6 +106,11 @@ fn every_way_of_injecting_is_accepted_and_means_to_kubectl_what_it_means_to_us()
         &cluster,
         &fixture(),
         &["--bind-arg", "--host=127.0.0.1", "--plain-container"],
+    );
+    assert_survives(
+        &cluster,
+        &fixture(),
+        &[&["--close-bypass", "redirect"], &AGGREGATOR[..]].concat(),
     );
     assert_eq!(
         Manifests::parse(&fixture()).pod_spec(),
@@ -132,6 +142,7 @@ fn real_products_survive() {
         println!("{} {flags:?}", path.file_name().unwrap().display());
         assert_contains(&inject(&text, &flags).stderr, &["(profile "]);
         assert_survives(&cluster, &text, &flags);
+        assert_survives(&cluster, &text, &[&flags[..], &AGGREGATOR].concat());
         count += 1;
     }
     assert!(count > 0);
@@ -248,6 +259,27 @@ fn kustomize_builds_the_same_from_the_patches_and_fails_once_they_no_longer_fit(
             sorted(expected)
         );
     }
+    let converting = product.clone().with(widget_definition(
+        json!({"service": {"name": "hook", "namespace": "demo", "path": "/convert"}}),
+    ));
+    let moved = converting.inject(&AGGREGATOR);
+    converting
+        .try_inject(&[&AGGREGATOR[..], &["--kustomize", &files.arg("sidecar")]].concat())
+        .succeeds();
+    let built = Manifests::parse(&build(&converting).succeeds());
+    let changed = [
+        "Deployment",
+        "ValidatingWebhookConfiguration",
+        "CustomResourceDefinition",
+    ];
+    let expected = changed.iter().fold(moved, |all, kind| {
+        all.edit(kind, "/metadata", json!({"annotations": null}))
+    });
+    assert_eq!(sorted(built), sorted(expected));
+
+    product
+        .try_inject(&["--kustomize", &files.arg("sidecar")])
+        .succeeds();
     build(&product.clone().args(&["--new", "--listen=:9443"])).fails_with(&["test"]);
     build(&product.pod(json!({"initContainers": [{"name": "new", "image": "x"}]})))
         .fails_with(&["test"]);
@@ -282,4 +314,117 @@ fn the_match_condition_that_doctor_suggests_spares_token_requests() {
         .try_write("still-reviewed")
         .fails_with(&["failed calling webhook"]);
     assert_eq!(mended.doctor().ids(), [""; 0]);
+}
+
+#[test]
+fn the_generated_policy_moves_only_its_own_hooks_and_settles() {
+    const PROFILE: &str = "
+        apiVersion: webhook-auth-proxy/v1
+        name: own
+        match: [{image: hook}]
+        routes: [{prefix: /}]
+        registersItself: {port: {default: '9443'}, origins: ['https://hook.demo.svc:443'], configuration: validating/own}";
+    let (cluster, files) = (started(), Volume::default());
+    let service = |name: &str, port: u16, path: Option<&str>| {
+        let service = merged(
+            json!({"name": name, "namespace": "demo", "port": port}),
+            json!({"path": path}),
+        );
+        json!({"service": service, "caBundle": base64("CA")})
+    };
+    let url = |url: &str| json!({"url": url, "caBundle": base64("CA")});
+    let moved = |path: &str| {
+        let path = format!("/apis/hook.demo.webhook-auth-proxy.internal/v1{path}");
+        merged(
+            service("kubernetes", 443, Some(&path)),
+            json!({"service": {"namespace": "default"}}),
+        )
+    };
+    let cases = [
+        (
+            service("hook", 443, Some("/validate/fail")),
+            Some(moved("/validate/fail")),
+        ),
+        (service("hook", 443, None), Some(moved(""))),
+        (
+            url("https://hook.demo.svc/check-size"),
+            Some(moved("/check-size")),
+        ),
+        (service("hook", 8000, None), None),
+        (service("other", 443, None), None),
+        (url("https://hook.demo.svc/no_service_path"), None),
+        (url("https://hook.demo.svc:4430/check-size"), None),
+    ];
+    // Without rules, none of them is ever called.
+    let hook = |(index, (client, _)): (usize, &(Value, _))| {
+        configuration(
+            "Validating",
+            &format!("hook{index}"),
+            client.clone(),
+            json!({"rules": null}),
+        )["webhooks"][0]
+            .take()
+    };
+    let hooks: Vec<_> = cases.iter().enumerate().map(hook).collect();
+    let own = configuration("Validating", "own", json!({}), json!({}));
+    let own = merged(own, json!({"webhooks": hooks}));
+    let expected: Vec<_> = cases
+        .iter()
+        .map(|(before, after)| after.as_ref().unwrap_or(before).clone())
+        .collect();
+    let clients = |object: Value| -> Vec<_> {
+        object["webhooks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|hook| hook["clientConfig"].clone())
+            .collect()
+    };
+    let stored = || cluster.get("validatingwebhookconfiguration own");
+    cluster.kubectl("create -f -", own.to_string()).succeeds();
+
+    let profile = files.put("profile.yaml", PROFILE);
+    let product = Manifests::product("demo").without("ValidatingWebhookConfiguration");
+    let ran = product.try_inject(&[&AGGREGATOR[..], &["--profile", &profile]].concat());
+    let touch = ran
+        .stderr
+        .lines()
+        .find_map(|line| Some(line.split_once("run: ")?.1))
+        .unwrap();
+    let injected = Manifests::parse(&ran.stdout);
+    cluster.apply(injected.get("MutatingAdmissionPolicy"));
+    cluster.apply(injected.get("MutatingAdmissionPolicyBinding"));
+    eventually("the printed command moves the hooks", || {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", touch])
+            .env("KUBECONFIG", cluster.kubeconfig())
+            .env("HOME", files.path(""));
+        run(&mut shell, "").succeeds();
+        clients(stored())[0] == expected[0]
+    });
+    assert_eq!(clients(stored()), expected);
+
+    // A reconciler writes its own hooks again on each change, so a write that changed anything would never end.
+    let reconcile = || {
+        cluster
+            .kubectl(
+                "replace -f -",
+                merged(stored(), json!({"webhooks": hooks})).to_string(),
+            )
+            .succeeds();
+        pause(1.1);
+        stored()
+    };
+    assert_eq!(reconcile(), reconcile());
+    assert_eq!(clients(stored()), expected);
+
+    let mutating = merged(own, json!({"kind": "MutatingWebhookConfiguration"}));
+    cluster
+        .kubectl("create -f -", mutating.to_string())
+        .succeeds();
+    assert_eq!(
+        clients(cluster.get("mutatingwebhookconfiguration own")),
+        expected
+    );
 }
