@@ -5,6 +5,7 @@ mod aggregated;
 mod aggregation_layer;
 mod credentials;
 mod decoders;
+mod doctor;
 mod manifests;
 mod manual;
 mod secret;

@@ -14,7 +14,13 @@ fn enforced(manifests: Manifests) -> Manifests {
 
 /// `well` has no finding at all, and `ill` has just this one.
 #[track_caller]
-fn assert_finds(well: &Manifests, ill: Manifests, id: &str, state: &str, parts: &[&str]) {
+pub(crate) fn assert_finds(
+    well: &Manifests,
+    ill: Manifests,
+    id: &str,
+    state: &str,
+    parts: &[&str],
+) {
     assert_eq!(well.doctor().ids(), [""; 0]);
     let report = ill.doctor();
     assert_eq!(

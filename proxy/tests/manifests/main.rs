@@ -1,9 +1,10 @@
-//! `inject`, `uninject` and `doctor -f` on the project's own fixtures.
+//! `inject`, `uninject`, `doctor -f` and `admission-config -f` on the project's own fixtures.
 
 mod aggregator;
 mod bypass;
 mod discovery;
 mod doctor;
+mod doctor_aggregator;
 mod formats;
 mod profiles;
 mod settings;

@@ -19,6 +19,13 @@ pub(crate) fn named_files(config: &Config) -> Vec<&Path> {
     if let Some(clients) = &config.client_certificates {
         files.push(&clients.ca_file);
     }
+    if let Some(front_proxy) = config
+        .aggregator
+        .as_ref()
+        .and_then(|aggregator| aggregator.front_proxy.as_ref())
+    {
+        files.push(&front_proxy.ca_file);
+    }
     for issuer in &config.issuers {
         let Issuer::External { keys, ca_file, .. } = issuer else {
             continue;

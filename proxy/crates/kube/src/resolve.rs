@@ -78,7 +78,10 @@ impl<'a> Resolver<'a> {
         Ok(backends)
     }
 
-    fn behind_service(&self, reference: &ServiceRef) -> Result<Vec<Backend>, Unresolved> {
+    pub(crate) fn behind_service(
+        &self,
+        reference: &ServiceRef,
+    ) -> Result<Vec<Backend>, Unresolved> {
         let Some(service) = reference.find(self.objects) else {
             return Err(Unresolved::NoService(reference.clone()));
         };

@@ -2,7 +2,8 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use serde_json::Value;
 
-use crate::manifest::{ParseError, Stream};
+use super::api_service::followed_hooks;
+use crate::manifest::{Hook, Object, ParseError, Pod, Stream};
 use webhook_auth_proxy_auth::status::Status;
 
 /// Why manifests give no facts.
@@ -69,9 +70,34 @@ impl Facts {
             .any(|(denied, scope)| *denied == resource && scope.as_deref() == namespace)
     }
 
+    /// Whether every hook was seen, and where it leads.
     pub fn sees_all_hooks(&self) -> bool {
-        self.denied.iter().all(|(resource, _)| {
-            !resource.ends_with("webhookconfigurations") && *resource != "customresourcedefinitions"
+        self.denied.iter().all(|(resource, _)| match *resource {
+            "apiservices" => !Hook::all(&self.objects()).iter().any(Hook::is_aggregated),
+            "customresourcedefinitions" => false,
+            _ => !resource.ends_with("webhookconfigurations"),
         })
+    }
+
+    pub(super) fn is_in_scope(&self, namespace: Option<&str>) -> bool {
+        let only = self.namespace.as_deref();
+        only.zip(namespace).is_none_or(|(only, own)| only == own)
+    }
+
+    /// Those in scope.
+    pub(super) fn workloads(&self) -> Vec<Pod<'_>> {
+        let mut workloads = Pod::templates(&self.objects());
+        workloads.retain(|pod| self.is_in_scope(pod.owner.namespace()));
+        workloads
+    }
+
+    /// Those in scope, each followed through its APIService if it has one.
+    pub(super) fn hooks(&self) -> Vec<Hook<'_>> {
+        let mut hooks = followed_hooks(self);
+        hooks.retain(|hook| match &hook.service {
+            Some(service) => self.is_in_scope(Some(&service.namespace)),
+            None => self.namespace.is_none(),
+        });
+        hooks
     }
 }

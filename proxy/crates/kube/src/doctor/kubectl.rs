@@ -9,14 +9,19 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Facts, sidecar::Sidecar};
-use crate::manifest::{Hook, Object, Pod, WORKLOAD_KINDS};
+use super::{
+    Facts,
+    api_service::{ApiService, named_service},
+    sidecar::Sidecar,
+};
+use crate::manifest::{Object, Pod, WORKLOAD_KINDS};
 use webhook_auth_proxy_auth::clip;
 
-const CLUSTER_WIDE: [&str; 4] = [
+const CLUSTER_WIDE: [&str; 5] = [
     "validatingwebhookconfigurations",
     "mutatingwebhookconfigurations",
     "customresourcedefinitions",
+    "apiservices",
     "namespaces",
 ];
 /// No Secret is among them: the served certificate comes from `/status`.
@@ -70,14 +75,18 @@ impl Kubectl {
     }
 
     pub fn gather(&self, namespace: Option<String>) -> Result<Facts, ListError> {
+        let mut facts = self.gather_objects(namespace)?;
+        self.add_statuses(&mut facts);
+        Ok(facts)
+    }
+
+    /// Without asking any sidecar for its `/status`.
+    pub fn gather_objects(&self, namespace: Option<String>) -> Result<Facts, ListError> {
         let mut facts = Facts::new(true, namespace.clone());
         self.list(&CLUSTER_WIDE, None, &mut facts)?;
         let mut namespaces: BTreeSet<_> = match namespace {
             Some(only) => [only].into(),
-            None => Hook::all(&facts.objects())
-                .into_iter()
-                .filter_map(|hook| Some(hook.service?.namespace))
-                .collect(),
+            None => webhook_namespaces(&facts),
         };
         if facts.namespace.is_none() && !facts.sees_all_hooks() {
             let own = self
@@ -98,7 +107,6 @@ impl Kubectl {
             self.list(&NAMESPACED, Some(namespace), &mut facts)?;
         }
         self.add_configurations(&mut facts);
-        self.add_statuses(&mut facts);
         Ok(facts)
     }
 
@@ -224,6 +232,18 @@ Err(error) => facts.not_seen.push(format!("/status of {pod}: {error} (kubectl au
             &output.stderr,
         )))
     }
+}
+
+/// Where hooks lead, and APIServices that `inject` wrote, which may have outlived their hooks.
+fn webhook_namespaces(facts: &Facts) -> BTreeSet<String> {
+    let of_hooks = facts.hooks().into_iter().filter_map(|hook| hook.service);
+    let of_api_services = ApiService::all(facts)
+        .filter(|api_service| named_service(api_service.group).is_some())
+        .map(|api_service| api_service.service);
+    of_hooks
+        .chain(of_api_services)
+        .map(|service| service.namespace)
+        .collect()
 }
 
 impl KubectlError {

@@ -1,7 +1,9 @@
 //! Which webhooks are protected, and what is wrong. Facts are gathered first; all else is a pure function of them.
 
+mod api_service;
 mod facts;
 mod kubectl;
+mod moving;
 mod report;
 mod rules;
 mod safety;
@@ -11,47 +13,37 @@ use std::time::Duration;
 
 use webhook_auth_proxy_config::Mode;
 
-pub use self::{facts::Facts, kubectl::Kubectl, report::FINDINGS};
 use self::{
+    api_service::ApiService,
     report::{Finding, Kind, Report, Row, State},
-    rules::Reach,
+    rules::{Reach, Tracer},
     sidecar::Sidecar,
 };
+pub use self::{facts::Facts, kubectl::Kubectl, report::FINDINGS};
 use crate::{
-    manifest::{Hook, Object, Pod, WORKLOAD_KINDS},
+    manifest::{Object, Pod, WORKLOAD_KINDS},
     profile::Profile,
 };
 
 pub fn examine(facts: &Facts, since: Duration) -> Report {
-    let objects = facts.objects();
-    let is_in_scope = |namespace: Option<&str>| {
-        facts
-            .namespace
-            .as_deref()
-            .is_none_or(|only| namespace.is_none_or(|own| own == only))
-    };
-    let workloads: Vec<_> = Pod::templates(&objects)
-        .into_iter()
-        .filter(|pod| is_in_scope(pod.owner.namespace()))
-        .collect();
-    let sidecars: Vec<_> = workloads
-        .iter()
-        .filter_map(|pod| Sidecar::find(*pod, facts))
-        .collect();
-    let mut hooks = Hook::all(&objects);
-    hooks.retain(|hook| {
-        hook.service
-            .as_ref()
-            .map_or(facts.namespace.is_none(), |service| {
-                is_in_scope(Some(&service.namespace))
-            })
-    });
-    let reaches = Reach::of_each(&hooks, facts, &workloads, &sidecars);
+    let (objects, workloads, hooks) = (facts.objects(), facts.workloads(), facts.hooks());
+    let sidecars = Sidecar::all(&workloads, facts);
+    let tracer = Tracer::new(facts, &objects, &workloads, &sidecars);
+    let reaches: Vec<_> = hooks.iter().map(|hook| tracer.hook(hook)).collect();
+    let mut api_services = Vec::new();
+    for api_service in ApiService::all(facts) {
+        if api_service.is_ours(&sidecars) && facts.is_in_scope(Some(&api_service.service.namespace))
+        {
+            let reach = tracer.service(&api_service.service);
+            api_services.push((api_service, reach));
+        }
+    }
 
     let mut report = Report {
         not_seen: facts.not_seen.clone(),
         ..Report::default()
     };
+    let broken_groups = examine_api_services(&api_services, facts, &mut report);
     let mut states = Vec::new();
     for sidecar in &sidecars {
         let own_hooks: Vec<_> = hooks
@@ -77,6 +69,9 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
         report
             .enforcement
             .extend(safety::judge(sidecar, &own_hooks, facts, since));
+        report
+            .aggregator
+            .extend(moving::judge(sidecar, &own_hooks, &api_services, facts));
         report.findings.extend(findings);
         states.push(state);
     }
@@ -92,19 +87,20 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
             .iter()
             .zip(&states)
             .filter(|(sidecar, _)| reach.includes(sidecar));
-        let state = worst(
-            behind
-                .map(|(_, state)| *state)
-                .max()
-                .unwrap_or(State::Protected),
+        let is_cut_off = hook
+            .aggregated_path()
+            .is_some_and(|(group, _)| broken_groups.contains(&group));
+        let own_state = worst(
+            if is_cut_off {
+                State::Broken
+            } else {
+                State::Protected
+            },
             &findings,
         );
-        // A conversion takes no credential, so all that can be said of it is that it is broken.
-        if hook.binding.is_some()
-            || findings
-                .iter()
-                .any(|finding| finding.effect == Some(State::Broken))
-        {
+        let state = behind.map(|(_, state)| *state).fold(own_state, State::max);
+        // A conversion may be open to all by design, so it has a row only when it is broken.
+        if hook.binding.is_some() || own_state == State::Broken {
             report
                 .webhooks
                 .push(Row::of_hook(hook, reach.workloads(), state));
@@ -142,11 +138,34 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
     report.findings.extend(
         rules::about_roles(&objects)
             .into_iter()
-            .filter(|(role, _)| is_in_scope(role.namespace()))
+            .filter(|(role, _)| facts.is_in_scope(role.namespace()))
             .map(|(_, finding)| finding),
     );
     report.findings.sort_by_key(|finding| finding.severity);
     report
+}
+
+/// Returns the groups of the broken ones. Each has a row, since it harms the cluster even with no hook.
+fn examine_api_services<'a>(
+    api_services: &[(ApiService<'a>, Reach<'_>)],
+    facts: &Facts,
+    report: &mut Report,
+) -> Vec<&'a str> {
+    let mut broken_groups = Vec::new();
+    for (api_service, reach) in api_services {
+        let findings = rules::about_api_service(api_service, reach, facts);
+        if worst(State::Protected, &findings) == State::Broken {
+            let row = Row::of_broken_api_service(&api_service.name(), reach.workloads());
+            report.webhooks.push(row);
+            broken_groups.push(api_service.group);
+        } else if reach.workloads().is_empty() {
+            report
+                .not_seen
+                .push(format!("what is behind {}", api_service.title()));
+        }
+        report.findings.extend(findings);
+    }
+    broken_groups
 }
 
 fn worst(state: State, findings: &[Finding]) -> State {

@@ -15,6 +15,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// One for each sidecar that is not enforcing yet.
     pub enforcement: Vec<Enforcement>,
+    /// One for each sidecar that is prepared for the aggregator, and still has a direct hook.
+    pub aggregator: Vec<Move>,
     pub not_seen: Vec<String>,
 }
 
@@ -43,6 +45,15 @@ impl Row {
             state,
             configuration: Some(hook.configuration()),
             name: hook.spec["name"].as_str().map(str::to_owned),
+            workloads,
+        }
+    }
+
+    pub fn of_broken_api_service(name: &str, workloads: Vec<String>) -> Self {
+        Self {
+            state: State::Broken,
+            configuration: Some(format!("apiservice/{name}")),
+            name: None,
             workloads,
         }
     }
@@ -93,6 +104,11 @@ kinds! {
     ReloadFailing "reload_failing" Warning,
     Refusing "refusing" Warning,
     RuleNeverMatches "rule_never_matches" Warning,
+    NoApiService "no_api_service" Error,
+    ApiServiceUnavailable "api_service_unavailable" Error,
+    ApiServiceOrphaned "api_service_orphaned" Error,
+    ApiServiceUnverified "api_service_unverified" Warning,
+    HookStillDirect "hook_still_direct" Warning,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -151,6 +167,14 @@ pub struct Enforcement {
     pub verdict: Verdict,
     pub because: Vec<String>,
     pub would_refuse: Vec<RefusedCaller>,
+}
+
+/// Whether a workload's hooks can be moved to the aggregator.
+#[derive(Serialize)]
+pub struct Move {
+    pub workload: String,
+    pub verdict: Verdict,
+    pub because: Vec<String>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -242,6 +266,20 @@ impl Report {
                 clip(message),
                 clip(fix)
             );
+        }
+        for Move {
+            workload,
+            verdict,
+            because,
+        } in &self.aggregator
+        {
+            let _ = writeln!(
+                out,
+                "\nSafe to move the hooks of {} to the aggregator? {}",
+                clip(workload),
+                paint(word(verdict), 0)
+            );
+            out.extend(because.iter().map(|reason| format!("  {}\n", clip(reason))));
         }
         for Enforcement {
             workload,

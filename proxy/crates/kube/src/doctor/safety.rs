@@ -7,7 +7,7 @@ use webhook_auth_proxy_config::{Mode, RouteType};
 use super::{
     Facts,
     report::{Enforcement, Verdict},
-    rules::{probes_without_route, why_refused},
+    rules::{has_no_credential, probes_without_route, why_refused},
     sidecar::Sidecar,
 };
 use crate::manifest::{Hook, Object};
@@ -31,9 +31,10 @@ pub(super) fn judge(
         .map(|path| format!("the probe of {path} would be refused"))
         .collect();
     if let Some(config) = sidecar.config() {
-        let refused = hooks
-            .iter()
-            .filter(|hook| why_refused(hook, config).is_some_and(|refusal| refusal.is_certain));
+        let refused = hooks.iter().filter(|hook| {
+            has_no_credential(hook, config)
+                || why_refused(hook, config).is_some_and(|refusal| refusal.is_certain)
+        });
         certain.extend(refused.map(|hook| format!("{} would be refused", hook.title())));
     }
     let doubts = doubts(sidecar, hooks, facts, start);

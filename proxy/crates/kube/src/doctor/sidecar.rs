@@ -43,6 +43,13 @@ fn container_in<'a>(pod: &Pod<'a>) -> Option<&'a Value> {
 }
 
 impl<'a> Sidecar<'a> {
+    pub(super) fn all(workloads: &[Pod<'a>], facts: &'a Facts) -> Vec<Self> {
+        workloads
+            .iter()
+            .filter_map(|pod| Self::find(*pod, facts))
+            .collect()
+    }
+
     pub(super) fn find(pod: Pod<'a>, facts: &'a Facts) -> Option<Self> {
         let (container, objects) = (container_in(&pod)?, facts.objects());
         let command_line = CommandLine::of(container);
@@ -88,6 +95,12 @@ impl<'a> Sidecar<'a> {
 
     pub(super) fn config(&self) -> Option<&Config> {
         self.config.as_ref()?.as_ref().ok()
+    }
+
+    /// Whether its file takes this API group's calls from the aggregator.
+    pub(super) fn serves(&self, group: &str) -> bool {
+        let aggregator = self.config().and_then(|config| config.aggregator.as_ref());
+        aggregator.is_some_and(|aggregator| aggregator.group == group)
     }
 
     /// Each with its Pod's name.

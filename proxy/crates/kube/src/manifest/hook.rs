@@ -99,6 +99,25 @@ impl<'a> Hook<'a> {
             .to_owned()
     }
 
+    /// For a hook that goes through the aggregator: the API group, and the webhook's own path.
+    pub fn aggregated_path(&self) -> Option<(&str, &str)> {
+        let is_to_api_server = self.origin == "https://kubernetes.default.svc:443"
+            && self.spec["clientConfig"]["service"].is_object();
+        let (group, rest) = self
+            .path
+            .strip_prefix("/apis/")
+            .filter(|_| is_to_api_server)?
+            .split_once('/')?;
+        match rest.strip_prefix("v1")? {
+            "" => Some((group, "/")),
+            path => path.starts_with('/').then_some((group, path)),
+        }
+    }
+
+    pub fn is_aggregated(&self) -> bool {
+        self.aggregated_path().is_some()
+    }
+
     pub fn fails_open(&self) -> bool {
         self.spec["failurePolicy"] == "Ignore"
     }

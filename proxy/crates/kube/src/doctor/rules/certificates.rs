@@ -10,9 +10,11 @@ use rustls::{
 };
 use webhook_auth_proxy_config::TlsSource;
 
+use super::aggregator::or_remove;
 use crate::{
     doctor::{
         Facts,
+        api_service::ApiService,
         report::{Finding, Kind, State},
         sidecar::Sidecar,
     },
@@ -24,7 +26,7 @@ const TWO_WEEKS: Duration = Duration::from_secs(14 * 24 * 3600);
 
 /// Why the API server would not trust a chain.
 #[derive(Debug, thiserror::Error)]
-enum Distrust {
+pub(crate) enum Distrust {
     #[error(transparent)]
     Roots(pki::Error),
     #[error(transparent)]
@@ -69,6 +71,10 @@ fn in_manifests(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Chain> {
 }
 
 pub(super) fn trust(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
+    // The API server ignores such a hook's own bundle. Its APIService's counts.
+    if hook.is_aggregated() {
+        return None;
+    }
     let bundle = BASE64_STANDARD
         .decode(hook.spec["clientConfig"]["caBundle"].text())
         .unwrap_or_default();
@@ -88,6 +94,50 @@ pub(super) fn trust(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> Op
         hook.host()
     );
     Some(Finding::new(Kind::UntrustedCertificate, hook.title(), message, fix).making(State::Broken))
+}
+
+/// Why the aggregator would not trust one of the sidecar's certificates.
+pub(crate) fn distrust(
+    api_service: &ApiService<'_>,
+    sidecar: &Sidecar<'_>,
+    facts: &Facts,
+) -> Option<Distrust> {
+    let bundle = BASE64_STANDARD
+        .decode(api_service.object["spec"]["caBundle"].text())
+        .unwrap_or_default();
+    let is_left_to_a_controller = !facts.is_live && pki::certificates(&bundle).is_err();
+    if api_service.skips_verification() || is_left_to_a_controller {
+        return None;
+    }
+    chains(sidecar, facts)
+        .iter()
+        .find_map(|chain| verify(chain, &bundle, &api_service.host(), facts).err())
+}
+
+pub(super) fn api_service_trust(
+    api_service: &ApiService<'_>,
+    sidecar: &Sidecar<'_>,
+    facts: &Facts,
+) -> Option<Finding> {
+    let message = format!(
+        "its caBundle does not trust the certificate of {}, so calls and discovery fail even while it is Available: {}",
+        sidecar.title(),
+        distrust(api_service, sidecar, facts)?
+    );
+    let fix = format!(
+        "Give it the CA of the certificate for {}, by hand, by an injector's annotation or with aggregator.caBundleFrom. {}",
+        api_service.host(),
+        or_remove(api_service)
+    );
+    Some(
+        Finding::new(
+            Kind::UntrustedCertificate,
+            api_service.title(),
+            message,
+            fix,
+        )
+        .making(State::Broken),
+    )
 }
 
 fn verify(chain: &Chain, bundle: &[u8], host: &str, facts: &Facts) -> Result<(), Distrust> {

@@ -10,7 +10,7 @@ use crate::{
         report::{Finding, Kind, RefusedCaller, State},
         sidecar::Sidecar,
     },
-    manifest::{Object, mounted_file},
+    manifest::{Hook, Object, mounted_file},
     named_files::named_files,
 };
 
@@ -75,12 +75,14 @@ fn as_its_account(sidecar: &Sidecar<'_>) -> String {
     )
 }
 
-pub(super) fn keys(sidecar: &Sidecar<'_>) -> Option<Finding> {
+pub(super) fn keys(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>]) -> Option<Finding> {
     let can_i = format!(
         "`kubectl auth can-i get /openid/v1/jwks {}`",
         as_its_account(sidecar)
     );
+    let all_are_aggregated = !hooks.is_empty() && hooks.iter().all(|hook| hook.is_aggregated());
     let depends_on_keys = sidecar.mode() == Some(Mode::Enforce)
+        && !all_are_aggregated
         && sidecar
             .config()
             .is_some_and(|config| config.client_certificates.is_none());
@@ -125,36 +127,65 @@ pub(super) fn keys(sidecar: &Sidecar<'_>) -> Option<Finding> {
         "Project a token and kube-root-ca.crt at {}, as `inject` does. Then {can_i} must say yes.",
         directory.display()
     );
+    let aggregator = sidecar.config()?.aggregator.as_ref();
+    let reads_front_proxy_ca =
+        aggregator.is_some_and(|aggregator| aggregator.front_proxy.is_none());
     (!is_mounted && !is_automatic).then(|| {
-        Finding::new(Kind::KeysUnreachable, sidecar.title(), message, fix)
-            .breaking_if(depends_on_keys)
+        Finding::new(Kind::KeysUnreachable, sidecar.title(), message, fix).breaking_if(
+            depends_on_keys || (reads_front_proxy_ca && sidecar.mode() == Some(Mode::Enforce)),
+        )
     })
 }
 
-pub(super) fn reloads(sidecar: &Sidecar<'_>) -> Vec<Finding> {
+fn reload_fix(sidecar: &Sidecar<'_>, component: &str) -> String {
+    let config = sidecar.config();
+    let aggregator = config.and_then(|config| config.aggregator.as_ref());
+    let account = as_its_account(sidecar);
+    match (
+        component,
+        config.map(|config| &config.tls.source),
+        aggregator,
+    ) {
+        ("certificate", Some(TlsSource::Secret(name)), _) => format!(
+            "`kubectl auth can-i get secret/{name} -n {} {account}` must say yes, and the Secret must be filled.",
+            sidecar.namespace().unwrap_or_default()
+        ),
+        ("front_proxy", _, Some(aggregator)) if aggregator.front_proxy.is_none() => format!(
+            "`kubectl auth can-i get configmap/extension-apiserver-authentication -n kube-system {account}` must say yes. If that ConfigMap has no front-proxy CA, set aggregator.caFile."
+        ),
+        ("ca_bundle", _, Some(aggregator)) => format!(
+            "`kubectl auth can-i patch apiservice/v1.{} {account}` must say yes, and the object in aggregator.caBundleFrom must be readable and have a caBundle.",
+            aggregator.group
+        ),
+        _ => "Correct the file. The last good one, if any, stays in force until the pod restarts."
+            .into(),
+    }
+}
+
+pub(super) fn reloads(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>]) -> Vec<Finding> {
+    let depends_on_front_proxy =
+        sidecar.mode() == Some(Mode::Enforce) && hooks.iter().any(|hook| hook.is_aggregated());
     let mut findings = Vec::new();
     for (pod, status) in sidecar.statuses() {
         for (component, error) in &status.reload_errors {
-            let fix = match sidecar.config().map(|config| &config.tls.source) {
-                Some(TlsSource::Secret(name)) if component == "certificate" => {
-                    let namespace = sidecar.namespace().unwrap_or_default();
-                    format!(
-                        "`kubectl auth can-i get secret/{name} -n {namespace} {}` must say yes, and the Secret must be filled.",
-                        as_its_account(sidecar)
-                    )
+            let fails_calls = match component.as_str() {
+                "certificate" => status.certificate.is_none(),
+                "front_proxy" => {
+                    depends_on_front_proxy
+                        && status
+                            .aggregator
+                            .as_ref()
+                            .is_some_and(|aggregator| !aggregator.has_ca)
                 }
-                _ => "Correct the file. The last good one, if any, stays in force until the pod restarts."
-                    .into(),
+                _ => false,
             };
             let finding = Finding::new(
                 Kind::ReloadFailing,
                 sidecar.title(),
                 format!("{pod} cannot load its {component}: {error}"),
-                fix,
+                reload_fix(sidecar, component),
             );
-            findings.push(
-                finding.breaking_if(component == "certificate" && status.certificate.is_none()),
-            );
+            findings.push(finding.breaking_if(fails_calls));
         }
         if !status.restart_required.is_empty() {
             let message = format!(

@@ -1,5 +1,6 @@
 //! Each rule is a pure function from facts to findings.
 
+mod aggregator;
 mod certificates;
 mod exposure;
 mod health;
@@ -8,11 +9,13 @@ mod reach;
 mod routes;
 
 pub(super) use self::{
+    aggregator::has_no_credential,
+    certificates::distrust,
     policy::about_roles,
-    reach::Reach,
+    reach::{Reach, Tracer},
     routes::{probes_without_route, why_refused},
 };
-use super::{Facts, report::Finding, sidecar::Sidecar};
+use super::{Facts, api_service::ApiService, report::Finding, sidecar::Sidecar};
 use crate::manifest::Hook;
 
 pub(super) const INJECT: &str =
@@ -26,14 +29,28 @@ pub(super) fn about_sidecar(
     let mut findings = Vec::new();
     findings.extend(health::configuration(sidecar, facts));
     findings.extend(health::sub_paths(sidecar));
-    findings.extend(health::keys(sidecar));
-    findings.extend(health::reloads(sidecar));
+    findings.extend(health::keys(sidecar, hooks));
+    findings.extend(health::reloads(sidecar, hooks));
     findings.extend(health::refusals(sidecar, facts));
     findings.extend(exposure::bypass(sidecar, facts));
     findings.extend(exposure::replicas_without_sidecar(sidecar));
     findings.extend(routes::probes(sidecar));
     findings.extend(routes::unused(sidecar, hooks, facts));
     findings.extend(certificates::expiry(sidecar, facts));
+    findings
+}
+
+pub(super) fn about_api_service(
+    api_service: &ApiService<'_>,
+    reach: &Reach<'_>,
+    facts: &Facts,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    findings.extend(aggregator::outage(api_service, reach, facts));
+    findings.extend(aggregator::unverified(api_service));
+    for sidecar in reach.sidecars() {
+        findings.extend(certificates::api_service_trust(api_service, sidecar, facts));
+    }
     findings
 }
 
@@ -46,6 +63,7 @@ pub(super) fn about_hook(
     let mut findings = reach.findings(hook)?;
     for sidecar in reach.sidecars() {
         findings.extend(routes::refusal(hook, sidecar));
+        findings.extend(aggregator::still_direct(hook, sidecar));
         findings.extend(certificates::trust(hook, sidecar, facts));
         findings.extend(policy::token_request(hook, sidecar, facts));
     }

@@ -127,7 +127,9 @@ pub(super) fn token_request(
     facts: &Facts,
 ) -> Option<Finding> {
     let config = sidecar.config().filter(|config| {
-        !config.issuers.is_empty() && (!hook.fails_open() || denies(hook, sidecar))
+        !config.issuers.is_empty()
+            && !hook.is_aggregated()
+            && (!hook.fails_open() || denies(hook, sidecar))
     })?;
     let covers = |rule: &Value| {
         let has = |field: &str, any_of: &[&str]| {

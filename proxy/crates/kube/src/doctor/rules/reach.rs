@@ -1,14 +1,17 @@
 //! Whether a hook's calls come to a sidecar.
 
+use serde_json::Value;
+
 use super::INJECT;
 use crate::{
     doctor::{
         Facts,
+        api_service::{ApiService, named_service},
         report::{Finding, Kind, State},
         sidecar::Sidecar,
     },
-    manifest::{Hook, Object, Pod},
-    resolve::{Resolver, Unresolved, Workload},
+    manifest::{Hook, Object, Pod, ServiceRef},
+    resolve::{self, Resolver, Unresolved, Workload},
 };
 
 /// Where a hook's calls end up.
@@ -16,8 +19,12 @@ pub(crate) enum Reach<'a> {
     Backends(Vec<Backend<'a>>),
     /// Nothing that could hold a sidecar was found. The text says how far the trail went.
     Lost(String),
+    /// The Service is an ExternalName.
+    Outside(String),
     /// The cluster has no such Service or port, so every call fails.
     Missing(String),
+    /// The hook goes through the aggregator, which does not know its group.
+    NoApiService(String),
     Denied,
 }
 
@@ -28,56 +35,98 @@ pub(crate) struct Backend<'a> {
     sidecar: Option<&'a Sidecar<'a>>,
 }
 
-impl<'a> Reach<'a> {
-    /// One for each hook. A backend that is only possible counts too, so that `protected` is never a guess.
-    pub(crate) fn of_each(
-        hooks: &[Hook<'_>],
-        facts: &Facts,
+/// Follows hooks and Services. A backend that is only possible counts too, so that `protected` is never a guess.
+pub(crate) struct Tracer<'a> {
+    facts: &'a Facts,
+    resolver: Resolver<'a>,
+    /// In the resolver's order.
+    workloads: Vec<(Pod<'a>, Option<&'a Sidecar<'a>>)>,
+}
+
+impl<'a> Tracer<'a> {
+    pub(crate) fn new(
+        facts: &'a Facts,
+        objects: &'a [&'a Value],
         pods: &[Pod<'a>],
         sidecars: &'a [Sidecar<'a>],
-    ) -> Vec<Self> {
+    ) -> Self {
         let sidecar_in = |pod: &Pod<'_>| {
             sidecars
                 .iter()
                 .find(|sidecar| std::ptr::eq(sidecar.pod.owner, pod.owner))
         };
-        let mut workloads = Vec::new();
-        for pod in pods {
-            let sidecar = sidecar_in(pod);
-            let config = sidecar.and_then(Sidecar::config);
-            workloads.push(Workload {
-                pod: *pod,
-                origins: config
-                    .map(|config| config.origins.clone())
-                    .unwrap_or_default(),
-                has_sidecar: sidecar.is_some(),
-            });
+        let workloads: Vec<_> = pods.iter().map(|pod| (*pod, sidecar_in(pod))).collect();
+        let described = workloads.iter().map(|&(pod, sidecar)| Workload {
+            pod,
+            origins: sidecar
+                .and_then(Sidecar::config)
+                .map(|config| config.origins.clone())
+                .unwrap_or_default(),
+            has_sidecar: sidecar.is_some(),
+        });
+        Self {
+            facts,
+            resolver: Resolver::new(objects, described.collect()),
+            workloads,
         }
-        let objects = facts.objects();
-        let resolver = Resolver::new(&objects, workloads);
-
-        let reach = |hook: &Hook<'_>| {
-            if is_hidden(hook, facts) {
-                return Self::Denied;
-            }
-            let found = match resolver.resolve(hook) {
-                Ok(found) => found,
-                Err(why) => return Self::unresolved(why, facts),
-            };
-            let mut backends = Vec::new();
-            for backend in found {
-                let pod = pods[backend.workload];
-                backends.push(Backend {
-                    pod,
-                    port: backend.port,
-                    sidecar: sidecar_in(&pod),
-                });
-            }
-            Self::Backends(backends)
-        };
-        hooks.iter().map(reach).collect()
     }
 
+    pub(crate) fn hook(&self, hook: &Hook<'_>) -> Reach<'a> {
+        if let Some((group, _)) = hook.aggregated_path()
+            && ApiService::of_group(group, self.facts).is_none()
+        {
+            return self.without_api_service(group);
+        }
+        match &hook.service {
+            Some(service) => self.service(service),
+            None => self.reach(self.resolver.resolve(hook)),
+        }
+    }
+
+    pub(crate) fn service(&self, service: &ServiceRef) -> Reach<'a> {
+        let may_list = |resource| self.facts.could_list(resource, Some(&service.namespace));
+        if !may_list("services") || !may_list("deployments") {
+            return Reach::Denied;
+        }
+        self.reach(self.resolver.behind_service(service))
+    }
+
+    fn without_api_service(&self, group: &str) -> Reach<'a> {
+        let why = format!("it goes through APIService v1.{group}, which was not found");
+        if !self.facts.could_list("apiservices", None) {
+            Reach::Denied
+        } else if self.facts.is_live || named_service(group).is_some() {
+            Reach::NoApiService(why)
+        } else {
+            Reach::Lost(why)
+        }
+    }
+
+    fn reach(&self, found: Result<Vec<resolve::Backend>, Unresolved>) -> Reach<'a> {
+        let backend = |found: &resolve::Backend| {
+            let (pod, sidecar) = self.workloads[found.workload];
+            Backend {
+                pod,
+                port: found.port,
+                sidecar,
+            }
+        };
+        match found {
+            Ok(found) => Reach::Backends(found.iter().map(backend).collect()),
+            Err(why) => Reach::unresolved(why, self.facts),
+        }
+    }
+}
+
+impl<'a> Backend<'a> {
+    /// Its sidecar, if the calls come to that.
+    fn receiver(&self) -> Option<&'a Sidecar<'a>> {
+        self.sidecar
+            .filter(|sidecar| self.port.is_none_or(|port| sidecar.receives(port)))
+    }
+}
+
+impl<'a> Reach<'a> {
     fn unresolved(why: Unresolved, facts: &Facts) -> Self {
         match why {
             Unresolved::UnclaimedOrigin(origin) => Self::Lost(format!(
@@ -90,7 +139,7 @@ impl<'a> Reach<'a> {
                 Self::Lost(format!("its {service} is not in the manifests"))
             }
             Unresolved::ExternalName(service) => {
-                Self::Lost(format!("its {service} leads out of the cluster"))
+                Self::Outside(format!("its {service} leads out of the cluster"))
             }
             Unresolved::NoPort(service) => {
                 Self::Missing(format!("its {service} has no port {}", service.port))
@@ -117,11 +166,16 @@ impl<'a> Reach<'a> {
     }
 
     pub(crate) fn sidecars(&self) -> impl Iterator<Item = &'a Sidecar<'a>> {
-        self.backends().iter().filter_map(|backend| {
-            backend
-                .sidecar
-                .filter(|sidecar| backend.port.is_none_or(|port| sidecar.receives(port)))
-        })
+        self.backends().iter().filter_map(Backend::receiver)
+    }
+
+    /// The workloads in which the calls come to no sidecar.
+    pub(crate) fn without_sidecar(&self) -> impl Iterator<Item = String> {
+        let bare = self
+            .backends()
+            .iter()
+            .filter(|backend| backend.receiver().is_none());
+        bare.map(|backend| backend.pod.owner.title())
     }
 
     pub(crate) fn includes(&self, sidecar: &Sidecar<'_>) -> bool {
@@ -162,8 +216,12 @@ impl<'a> Reach<'a> {
                     "Install the webhook again, or delete a configuration that was left behind.";
                 vec![Finding::new(Kind::NoBackend, hook.title(), why, fix).making(State::Broken)]
             }
+            Self::NoApiService(why) => {
+                let fix = "Apply the APIService that `inject --aggregator` writes, or point the hook back at the webhook's own Service.";
+                vec![Finding::new(Kind::NoApiService, hook.title(), why, fix).making(State::Broken)]
+            }
             _ if hook.binding.is_none() => Vec::new(),
-            Self::Lost(why) => vec![unprotected(
+            Self::Lost(why) | Self::Outside(why) => vec![unprotected(
                 Kind::NoSidecar,
                 why.clone(),
                 "Run doctor where that webhook runs, or add its manifests.",
@@ -171,13 +229,4 @@ impl<'a> Reach<'a> {
             Self::Backends(backends) => backends.iter().filter_map(about).collect(),
         })
     }
-}
-
-/// Whether the user may not list what is behind the hook.
-fn is_hidden(hook: &Hook<'_>, facts: &Facts) -> bool {
-    let Some(service) = &hook.service else {
-        return false;
-    };
-    let namespace = Some(service.namespace.as_str());
-    !facts.could_list("services", namespace) || !facts.could_list("deployments", namespace)
 }

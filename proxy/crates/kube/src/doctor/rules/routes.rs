@@ -1,6 +1,6 @@
 //! Whether the routes fit what calls them.
 
-use webhook_auth_proxy_config::{Config, Mode, Route};
+use webhook_auth_proxy_config::{Config, Mode, Route, RouteType};
 
 use crate::{
     doctor::{
@@ -44,19 +44,28 @@ pub(super) fn refusal(hook: &Hook<'_>, sidecar: &Sidecar<'_>) -> Option<Finding>
         },
         is_certain,
     } = why_refused(hook, sidecar.config()?)?;
-    let finding = if hook.binding.is_some() {
+    let route = sidecar.config()?.route_for_review(&hook.path);
+    let is_closed_conversion =
+        route.is_some_and(|route| route.kind == RouteType::Conversion && route.requires_credential);
+    let finding = if hook.binding.is_some() || is_closed_conversion {
         let caller = if is_certain { "it" } else { "its token" };
         let message = format!(
             "enforce refuses {caller} as {reason}: expected {expected}, received {received}"
         );
-        Finding::new(Kind::HookRefused, hook.title(), message, reason.fix())
+        let fix = if hook.binding.is_none() && !hook.is_aggregated() {
+            "Move it with `inject --aggregator on`, or take requireCredential off its route."
+        } else {
+            reason.fix()
+        };
+        Finding::new(Kind::HookRefused, hook.title(), message, fix)
     } else {
+        let path = hook.aggregated_path().map_or(&*hook.path, |(_, path)| path);
         let message = "enforce refuses its conversions, so these resources cannot be read or listed in every version";
         Finding::new(
             Kind::ConversionWithoutRoute,
             hook.title(),
             message,
-            format!("Add the route {{path: {}, type: conversion}}.", hook.path),
+            format!("Add the route {{path: {path}, type: conversion}}."),
         )
     };
     Some(finding.breaking_if(is_certain && sidecar.mode() == Some(Mode::Enforce)))

@@ -1,0 +1,155 @@
+//! Is it safe to move the hooks, so that `--aggregator prepare` becomes `on`?
+
+use super::{
+    Facts,
+    api_service::ApiService,
+    report::{Move, Verdict},
+    rules::{Reach, distrust, why_refused},
+    sidecar::{Replica, Sidecar},
+};
+use crate::manifest::{Hook, Object};
+
+/// What stands in the way for certain, and what could not be seen.
+#[derive(Default)]
+struct Obstacles {
+    missing: Vec<String>,
+    unseen: Vec<String>,
+}
+
+/// `None` unless the sidecar is prepared for the aggregator and has a direct hook.
+pub(super) fn judge(
+    sidecar: &Sidecar<'_>,
+    hooks: &[&Hook<'_>],
+    api_services: &[(ApiService<'_>, Reach<'_>)],
+    facts: &Facts,
+) -> Option<Move> {
+    let config = sidecar.config()?;
+    let group = &config.aggregator.as_ref()?.group;
+    if hooks.iter().all(|hook| hook.is_aggregated()) {
+        return None;
+    }
+
+    let mut obstacles = Obstacles::default();
+    match api_services.iter().find(|(found, _)| found.group == group) {
+        Some((api_service, reach)) => {
+            obstacles.check_api_service(api_service, reach, sidecar, facts)
+        }
+        None if facts.could_list("apiservices", None) => {
+            obstacles
+                .missing
+                .push(format!("APIService v1.{group} was not found"));
+        }
+        None => obstacles.unseen.push("you may not list APIServices".into()),
+    }
+    for hook in hooks.iter().filter(|hook| !hook.is_aggregated()) {
+        let moved = Hook {
+            path: format!("/apis/{group}/v1{}", hook.path),
+            ..(*hook).clone()
+        };
+        if why_refused(&moved, config).is_some() {
+            obstacles.missing.push(format!(
+                "{} would be refused there; check its route and aggregator.callers",
+                hook.title()
+            ));
+        }
+    }
+    if facts.is_live {
+        obstacles.check_replicas(sidecar, group);
+    } else {
+        obstacles
+            .unseen
+            .push("manifests show no running pods; run doctor against the cluster".into());
+    }
+
+    let (verdict, because) = obstacles.verdict();
+    Some(Move {
+        workload: sidecar.title(),
+        verdict,
+        because,
+    })
+}
+
+impl Obstacles {
+    fn check_api_service(
+        &mut self,
+        api_service: &ApiService<'_>,
+        reach: &Reach<'_>,
+        sidecar: &Sidecar<'_>,
+        facts: &Facts,
+    ) {
+        let title = api_service.title();
+        if !reach.includes(sidecar) || reach.without_sidecar().next().is_some() {
+            self.missing.push(format!(
+                "{title} does not lead to this sidecar, or also around it"
+            ));
+        }
+        if facts.is_live && !api_service.is_available() {
+            self.missing.push(format!("{title} is not available"));
+        }
+        // `Available` says nothing of this: that check takes any certificate.
+        if api_service.skips_verification() {
+            self.missing
+                .push(format!("{title} has insecureSkipTLSVerify"));
+        } else if let Some(problem) = distrust(api_service, sidecar, facts) {
+            self.missing.push(format!(
+                "the caBundle of {title} does not trust every replica's certificate: {problem}"
+            ));
+        }
+    }
+
+    fn check_replicas(&mut self, sidecar: &Sidecar<'_>, group: &str) {
+        if sidecar.replicas.is_empty() {
+            self.unseen.push("no running pod was seen".into());
+        }
+        for replica in &sidecar.replicas {
+            let name = replica.pod.name();
+            match lack_of(replica, group) {
+                Some(lack) => self.missing.push(format!("{name} {lack}")),
+                None if replica.status.is_none() => {
+                    self.unseen.push(format!("{name} was not heard from"))
+                }
+                None => {}
+            }
+        }
+        // One replica is enough, since discovery may never reach the others.
+        let is_verified = sidecar
+            .statuses()
+            .filter_map(|(_, status)| status.aggregator.as_ref())
+            .any(|aggregator| aggregator.last_verified.is_some());
+        if !is_verified {
+            self.unseen.push("no verified discovery call has been seen; the API server sends one about twice a minute".into());
+        }
+    }
+
+    fn verdict(mut self) -> (Verdict, Vec<String>) {
+        if !self.missing.is_empty() {
+            self.missing.append(&mut self.unseen);
+            (Verdict::Unsafe, self.missing)
+        } else if !self.unseen.is_empty() {
+            (Verdict::Unknown, self.unseen)
+        } else {
+            let because = "its APIService is available and trusts every replica, and the API server has proved itself; inject again with --aggregator on";
+            (Verdict::Safe, vec![because.into()])
+        }
+    }
+}
+
+fn lack_of(replica: &Replica<'_>, group: &str) -> Option<String> {
+    if !replica.has_sidecar {
+        return Some("runs without the sidecar".into());
+    }
+    let status = replica.status?;
+    match &status.aggregator {
+        Some(aggregator) if aggregator.group == group => {
+            if !aggregator.has_ca {
+                Some("has no front-proxy CA".into())
+            } else if status.certificate.is_none() {
+                Some("has no certificate to serve".into())
+            } else {
+                let refusal = aggregator.refusal.as_ref()?;
+                Some(format!("refused the latest discovery call as {refusal}"))
+            }
+        }
+        _ => Some("has not loaded the aggregator settings, or runs a release without them".into()),
+    }
+}
