@@ -1,6 +1,7 @@
 //! The built binary among real programs. `integration/run` installs them; without them these tests fail.
 
 mod admission;
+mod admission_config;
 mod aggregated;
 mod aggregation_layer;
 mod credentials;

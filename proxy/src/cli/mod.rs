@@ -1,6 +1,7 @@
 //! The commands. Exit 0 for fine, 1 for a negative verdict or a failure, 2 for wrong usage.
 //! Results go to stdout, notes to stderr.
 
+mod admission_config;
 mod check;
 mod demo;
 mod doctor;
@@ -46,6 +47,7 @@ enum Command {
     Uninject(inject::UninjectArgs),
     Explain(explain::Args),
     Doctor(doctor::Args),
+    AdmissionConfig(admission_config::Args),
     /// Print the JSON Schema of the configuration file
     #[command(
         after_help = "Example:\n  webhook-auth-proxy schema > webhook-auth-proxy.schema.json"
@@ -87,6 +89,7 @@ pub fn main() -> ExitCode {
         Command::Uninject(args) => inject::uninject(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Doctor(args) => doctor::run(&args),
+        Command::AdmissionConfig(args) => admission_config::run(&args),
         Command::Schema => print(webhook_auth_proxy_config::json_schema()).map(|()| true),
         Command::Completions { shell } => {
             let mut script = Vec::new();

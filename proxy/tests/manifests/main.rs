@@ -1,5 +1,6 @@
 //! `inject`, `uninject`, `doctor -f` and `admission-config -f` on the project's own fixtures.
 
+mod admission_config;
 mod aggregator;
 mod bypass;
 mod discovery;

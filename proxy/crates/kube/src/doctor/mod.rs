@@ -2,6 +2,7 @@
 
 mod api_service;
 mod facts;
+mod hosts;
 mod kubectl;
 mod moving;
 mod report;
@@ -13,13 +14,14 @@ use std::time::Duration;
 
 use webhook_auth_proxy_config::Mode;
 
+pub(crate) use self::hosts::{Behind, hosts};
 use self::{
     api_service::ApiService,
     report::{Finding, Kind, Report, Row, State},
     rules::{Reach, Tracer},
     sidecar::Sidecar,
 };
-pub use self::{facts::Facts, kubectl::Kubectl, report::FINDINGS};
+pub use self::{facts::Facts, hosts::HostsError, kubectl::Kubectl, report::FINDINGS};
 use crate::{
     manifest::{Object, Pod, WORKLOAD_KINDS},
     profile::Profile,
