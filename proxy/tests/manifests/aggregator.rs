@@ -173,6 +173,9 @@ fn a_ca_file_needs_no_role_binding_and_does_not_block_the_way_back() {
         "aggregator: {caFile: /etc/front/ca.crt, names: [front-proxy]}",
     );
     let flags = ["--aggregator", "on", "--config-patch", &patch];
+    trusting("CA")
+        .try_inject(&flags)
+        .fails_with(&["nothing provides /etc/front/ca.crt"]);
     let on =
         trusting("CA").inject(&[&flags[..], &["--mount-configmap", "front=/etc/front"]].concat());
     assert!(!kinds(&on).contains(&"RoleBinding"));
@@ -360,8 +363,8 @@ fn the_cost_and_the_way_back_are_said() {
         "rollout restart",
         &format!("kubectl delete --ignore-not-found apiservice/v1.{GROUP}"),
         "apply this output",
-        &format!("-n kube-system rolebinding/{RIGHTS}"),
         &format!("clusterrole/{RIGHTS}"),
+        &format!("-n kube-system rolebinding/{RIGHTS}"),
     ];
     for ran in [
         cli(&["uninject"], on.to_string()),

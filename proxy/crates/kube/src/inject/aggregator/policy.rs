@@ -34,7 +34,7 @@ pub(super) fn generate(
         // It sees every product's configurations, and must never block one. A hook that it misses has no credential.
         "failurePolicy": "Ignore",
         "reinvocationPolicy": "Never",
-        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patches.join(" +\n")}}],
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patches.join(" +\n") + "\n"}}],
     });
     let (api_version, needs) = match version {
         PolicyVersion::V1 => (

@@ -1,5 +1,7 @@
 //! The steps that take the aggregator out of a running cluster, where `kubectl apply` prunes nothing.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::manifest::Object;
@@ -9,14 +11,12 @@ const HOOK_OWNERS: &str =
 
 /// `left_out` are generated objects that the output does not have, and `workloads` those that they were for.
 pub(in crate::inject) fn way_back(left_out: &[&Value], workloads: &[&Value]) -> Vec<String> {
-    let commands = |kinds: &[&str]| -> Vec<String> {
+    let commands = |kinds: &[&str]| {
         let of_kind = |kind| left_out.iter().filter(move |object| object.kind() == kind);
-        kinds
-            .iter()
-            .copied()
-            .flat_map(of_kind)
-            .map(|object| kubectl("delete --ignore-not-found", object))
-            .collect()
+        kubectl(
+            "delete --ignore-not-found",
+            kinds.iter().copied().flat_map(of_kind),
+        )
     };
     let policies = commands(&["MutatingAdmissionPolicyBinding", "MutatingAdmissionPolicy"]);
     let api_services = commands(&["APIService"]);
@@ -32,10 +32,7 @@ pub(in crate::inject) fn way_back(left_out: &[&Value], workloads: &[&Value]) -> 
     });
     if !policies.is_empty() {
         steps.push(format!("delete the policy: {}", policies.join("; ")));
-        let restarts: Vec<_> = workloads
-            .iter()
-            .map(|workload| kubectl("rollout restart", workload))
-            .collect();
+        let restarts = kubectl("rollout restart", workloads);
         steps.push(format!(
             "some seconds later, have the webhook write its hooks again: {}",
             restarts.join("; ")
@@ -75,16 +72,25 @@ pub(in crate::inject) fn way_back(left_out: &[&Value], workloads: &[&Value]) -> 
         .collect()
 }
 
-fn kubectl(verb: &str, object: &Value) -> String {
-    let name = shell_word(&format!(
-        "{}/{}",
-        object.kind().to_lowercase(),
-        object.name()
-    ));
-    match object.namespace() {
-        Some(namespace) => format!("kubectl {verb} -n {} {name}", shell_word(namespace)),
-        None => format!("kubectl {verb} {name}"),
+/// One command for each namespace.
+fn kubectl<'a>(verb: &str, objects: impl IntoIterator<Item = &'a &'a Value>) -> Vec<String> {
+    let mut commands = BTreeMap::new();
+    for object in objects {
+        let command =
+            commands
+                .entry(object.namespace())
+                .or_insert_with(|| match object.namespace() {
+                    Some(namespace) => format!("kubectl {verb} -n {}", shell_word(namespace)),
+                    None => format!("kubectl {verb}"),
+                });
+        command.push(' ');
+        *command += &shell_word(&format!(
+            "{}/{}",
+            object.kind().to_lowercase(),
+            object.name()
+        ));
     }
+    commands.into_values().collect()
 }
 
 fn shell_word(text: &str) -> String {
