@@ -174,8 +174,11 @@ fn bundle_of_hooks(source: &Value, service: &Value, aggregator: &Aggregator) -> 
     let mut bundles: Vec<Vec<u8>> = Vec::new();
     for hook in hooks.chain([&source["spec"]["conversion"]["webhook"]]) {
         let (client, target) = (&hook["clientConfig"], &hook["clientConfig"]["service"]);
-        let is_direct =
-            target["name"] == service["name"] && target["namespace"] == service["namespace"];
+        let is_direct = target["name"] == service["name"]
+            && target["namespace"] == service["namespace"]
+            || client["url"]
+                .as_str()
+                .is_some_and(|url| names_service(url, service));
         let is_moved = target["path"]
             .as_str()
             .and_then(|path| aggregator.strip_prefix(path))
@@ -192,4 +195,27 @@ fn bundle_of_hooks(source: &Value, service: &Value, aggregator: &Aggregator) -> 
         }
     }
     (!bundles.is_empty()).then(|| BASE64_STANDARD.encode(bundles.join(&b'\n')))
+}
+
+/// kopf registers its Service by `url`, until a policy moves the hook.
+fn names_service(url: &str, service: &Value) -> bool {
+    let host = url
+        .trim_start_matches("https://")
+        .split([':', '/'])
+        .next()
+        .unwrap_or_default();
+    let labels: Vec<_> = host.split('.').collect();
+    matches!(labels[..], [name, namespace, "svc"] if service["name"] == name && service["namespace"] == namespace)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_names_a_service_by_its_whole_host() {
+        let names = |url| names_service(url, &json!({"name": "hook", "namespace": "demo"}));
+        assert!(names("https://hook.demo.svc") && names("https://hook.demo.svc:9443/check"));
+        assert!(!names("https://hook.other.svc/") && !names("https://hook.demo.svc.example/"));
+    }
 }
