@@ -309,6 +309,31 @@ fn without_the_ca_it_says_so_and_asks_for_a_retry() {
 }
 
 #[test]
+fn enforce_takes_another_source_of_the_ca_only_once_that_has_loaded() {
+    let scene = Scene::new();
+    // Outside a pod, the cluster's own CA can never be read.
+    let from_cluster =
+        |mode| settings(json!({"mode": mode, "aggregator": {"caFile": null, "names": null}}));
+    let proxy = scene.stage.start(from_cluster("observe"));
+    scene.stage.configure(settings(json!({})));
+    eventually("the file takes over", || {
+        proxy.status()["mode"] == "enforce"
+    });
+    scene.stage.configure(from_cluster("enforce"));
+    eventually("the change waits", || {
+        proxy.status()["reloadErrors"]["config"]
+            .to_string()
+            .contains("waits for the front-proxy CA")
+    });
+    assert_eq!(
+        scene
+            .aggregated(&proxy, &scene.call(&[API_SERVER]))
+            .verdict(),
+        "ok"
+    );
+}
+
+#[test]
 fn settings_that_would_let_an_impostor_in_are_errors() {
     let stage = Stage::default();
     for (patch, message) in [

@@ -3,10 +3,15 @@
 use std::{path::Path, sync::Arc, time::SystemTime};
 
 use serde_json::Value;
+use tokio::sync::Notify;
 use webhook_auth_proxy_auth::{ClientCa, FrontProxy};
 use webhook_auth_proxy_config::{Config, FrontProxyFile};
 
-use super::{error::LoadError, mounted::FileSource};
+use super::{
+    error::LoadError,
+    followed::Followed,
+    mounted::{Disk, FileSource, Mounted},
+};
 use crate::{
     control::api::{self, ApiServer, Collection, NamedObject},
     files::in_file,
@@ -63,7 +68,40 @@ impl FileSource for FrontProxySource {
     }
 }
 
-pub(super) fn config_map(service_account_dir: &Path) -> NamedObject {
+/// One source, and the last good CA that it gave.
+#[derive(Default)]
+pub(super) struct FrontProxyWatch {
+    pub mounted: Mounted<FrontProxySource>,
+    config_map: Followed,
+}
+
+impl FrontProxyWatch {
+    /// Returns whether anything changed.
+    pub(super) async fn poll(
+        &mut self,
+        config: &Config,
+        disk: &impl Disk,
+        wake: &Arc<Notify>,
+        now: SystemTime,
+    ) -> bool {
+        let source = FrontProxySource::of(config);
+        if source != Some(FrontProxySource::Cluster) {
+            self.config_map.stop();
+            return self.mounted.poll(source.as_ref(), disk, now).await;
+        }
+        match self
+            .config_map
+            .latest(config_map(&config.service_account_dir), ca_and_names, wake)
+        {
+            Some(contents) => self
+                .mounted
+                .accept(&FrontProxySource::Cluster, contents, now),
+            None => false,
+        }
+    }
+}
+
+fn config_map(service_account_dir: &Path) -> NamedObject {
     NamedObject {
         collection: Collection::At("/api/v1/namespaces/kube-system/configmaps"),
         name: CONFIG_MAP.to_owned(),
@@ -71,10 +109,7 @@ pub(super) fn config_map(service_account_dir: &Path) -> NamedObject {
     }
 }
 
-pub(super) fn ca_and_names(
-    _: &str,
-    read: Result<&Value, api::Error>,
-) -> Result<Vec<Vec<u8>>, LoadError> {
+fn ca_and_names(_: &str, read: Result<&Value, api::Error>) -> Result<Vec<Vec<u8>>, LoadError> {
     let data = &read.map_err(LoadError::FrontProxyUnreadable)?["data"];
     let entry = |key| {
         data[key]

@@ -29,7 +29,7 @@ pub use self::{
 use self::{
     error::Problem,
     followed::Followed,
-    front_proxy::FrontProxySource,
+    front_proxy::{FrontProxySource, FrontProxyWatch},
     mounted::{Disk, FileSource, Mounted},
     sources::{KeyFile, PodToken},
 };
@@ -58,8 +58,9 @@ pub(super) struct Reloader<D> {
     blocked: Option<Problem>,
     certificate: Mounted<config::Tls>,
     secret: Followed,
-    front_proxy: Mounted<FrontProxySource>,
-    front_proxy_config_map: Followed,
+    front_proxy: FrontProxyWatch,
+    /// For a waiting configuration that names another source.
+    next_front_proxy: Option<(Arc<Config>, FrontProxyWatch)>,
     ca_bundle: CaBundleCopier,
     client_trust: Mounted<config::ClientCertificates>,
     upstream: Mounted<config::Upstream>,
@@ -81,8 +82,8 @@ impl<D: Disk> Reloader<D> {
             blocked: None,
             certificate: Mounted::default(),
             secret: Followed::default(),
-            front_proxy: Mounted::default(),
-            front_proxy_config_map: Followed::default(),
+            front_proxy: FrontProxyWatch::default(),
+            next_front_proxy: None,
             ca_bundle: CaBundleCopier::default(),
             client_trust: Mounted::default(),
             upstream: Mounted::default(),
@@ -119,7 +120,10 @@ impl<D: Disk> Reloader<D> {
         is_changed |= self.adopt(now).await;
         let config = Arc::clone(&self.in_force);
         is_changed |= self.poll_certificate(&config, now).await;
-        is_changed |= self.poll_front_proxy(now).await;
+        is_changed |= self
+            .front_proxy
+            .poll(&config, &self.disk, &self.wake, now)
+            .await;
         is_changed |= self.ca_bundle.poll(&config);
         let (disk, client_ca) = (&self.disk, config.client_certificates.as_ref());
         is_changed |= self.client_trust.poll(client_ca, disk, now).await;
@@ -138,8 +142,10 @@ impl<D: Disk> Reloader<D> {
             .clone()
             .filter(|written| *written != self.in_force)
         else {
+            self.next_front_proxy = None;
             return self.blocked.take().is_some();
         };
+        self.poll_next_front_proxy(&written, now).await;
         let missing = self.can_switch_to(&written, now).await.err();
         let blocked = match missing {
             Some(error) => Some(LoadError::WaitsForFile(error.into()).into()),
@@ -150,6 +156,9 @@ impl<D: Disk> Reloader<D> {
         };
         if blocked.is_none() {
             self.in_force = written;
+            if let Some((_, next)) = self.next_front_proxy.take() {
+                self.front_proxy = next;
+            }
             self.announce();
         } else if blocked != self.blocked {
             mounted::report(ConfigFile::COMPONENT, blocked.as_ref());
@@ -168,10 +177,6 @@ impl<D: Disk> Reloader<D> {
         self.client_trust
             .can_switch_to(client_ca, disk, now)
             .await?;
-        let front_proxy = FrontProxySource::of(new).filter(|source| !source.files().is_empty());
-        self.front_proxy
-            .can_switch_to(front_proxy.as_ref(), disk, now)
-            .await?;
         let upstream = Some(&new.upstream);
         self.upstream.can_switch_to(upstream, disk, now).await?;
         let is_added = |issuer: &&config::Issuer| !self.in_force.issuers.contains(issuer);
@@ -185,34 +190,23 @@ impl<D: Disk> Reloader<D> {
     fn would_lack_front_proxy(&self, new: &Config) -> bool {
         let needs_it =
             |config: &Config| config.mode == Mode::Enforce && config.aggregator.is_some();
-        needs_it(new) && !needs_it(&self.in_force) && self.front_proxy.value.is_none()
+        match &self.next_front_proxy {
+            Some((_, next)) => needs_it(new) && next.mounted.value.is_none(),
+            None => {
+                needs_it(new)
+                    && !needs_it(&self.in_force)
+                    && self.front_proxy.mounted.value.is_none()
+            }
+        }
     }
 
-    async fn poll_front_proxy(&mut self, now: SystemTime) -> bool {
-        // A configuration that waits for this CA is not in force yet.
-        let waiting = self
-            .written
-            .value
-            .as_ref()
-            .filter(|_| self.in_force.aggregator.is_none());
-        let config = waiting.unwrap_or(&self.in_force);
-        let source = FrontProxySource::of(config);
-        if source != Some(FrontProxySource::Cluster) {
-            self.front_proxy_config_map.stop();
-            return self
-                .front_proxy
-                .poll(source.as_ref(), &self.disk, now)
-                .await;
-        }
-        let object = front_proxy::config_map(&config.service_account_dir);
-        match self
-            .front_proxy_config_map
-            .latest(object, front_proxy::ca_and_names, &self.wake)
-        {
-            Some(contents) => self
-                .front_proxy
-                .accept(&FrontProxySource::Cluster, contents, now),
-            None => false,
+    async fn poll_next_front_proxy(&mut self, new: &Arc<Config>, now: SystemTime) {
+        self.next_front_proxy.take_if(|(config, _)| config != new);
+        if FrontProxySource::of(new) != FrontProxySource::of(&self.in_force) {
+            let (_, next) = self
+                .next_front_proxy
+                .get_or_insert_with(|| (Arc::clone(new), FrontProxyWatch::default()));
+            next.poll(new, &self.disk, &self.wake, now).await;
         }
     }
 
@@ -290,7 +284,7 @@ impl<D: Disk> Reloader<D> {
         let others = [
             self.certificate.status(),
             self.client_trust.status(),
-            self.front_proxy.status(),
+            self.front_proxy.mounted.status(),
             self.ca_bundle.status(),
             self.upstream.status(),
             self.pod_token.status(),
@@ -306,7 +300,7 @@ impl<D: Disk> Reloader<D> {
                     not_after: serving.not_after,
                 }),
             client_trust: self.client_trust.value.clone(),
-            front_proxy: self.front_proxy.value.clone(),
+            front_proxy: self.front_proxy.mounted.value.clone(),
             upstream: self.upstream.value.clone(),
             keyring: self.key_sources.update(origins, limits),
             admission_budget: budget(
