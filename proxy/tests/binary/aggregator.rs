@@ -249,6 +249,7 @@ fn it_answers_discovery_itself_and_learns_whether_the_certificate_counts() {
             status
         );
     }
+    connect(&scene.stage, &proxy, &foreign).send(&Call::new("GET", PREFIX));
     let status = proxy.status();
     assert!(
         status["aggregator"]["lastVerified"].is_string()

@@ -98,6 +98,15 @@ impl DiscoveryTraffic {
 
     /// What was expected is left out, since it may be an allow-list.
     pub(crate) fn saw_refused(&self, refusal: &Refusal) {
+        // Any pod can present a certificate, and must not talk over an API server, which asks twice a minute.
+        const RECENT: Duration = Duration::from_secs(120);
+        if self
+            .last_verified
+            .lock()
+            .is_some_and(|at| at.elapsed().is_ok_and(|age| age < RECENT))
+        {
+            return;
+        }
         *self.refusal.lock() = Some(format!("{}: {}", refusal.reason, clip(&refusal.received)));
     }
 
