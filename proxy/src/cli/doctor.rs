@@ -1,7 +1,5 @@
 use std::{
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
     path::PathBuf,
     time::Duration,
 };

@@ -12,9 +12,7 @@ mod serve;
 
 use std::{
     fmt::Display,
-    io::{
-        IsTerminal, Read, Write, {self},
-    },
+    io::{self, IsTerminal, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };

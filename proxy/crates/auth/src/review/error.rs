@@ -1,4 +1,4 @@
-use super::{json::MAX_DEPTH, strict::MAX_UNKNOWN_KEYS, text::MAX_TEXT};
+use super::limits::{MAX_DEPTH, MAX_TEXT, MAX_UNKNOWN_KEYS};
 
 /// Why a body is not a review. It quotes nothing from the body, which may hold a Secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -4,6 +4,7 @@
 
 mod error;
 mod json;
+mod limits;
 mod reader;
 mod scanner;
 mod schema;

@@ -7,12 +7,10 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::{
     ScanError,
+    limits::MAX_UNKNOWN_KEYS,
     schema::{Member, Place},
     text,
 };
-
-/// Bounds the memory that no budget counts. No Kubernetes type comes near it.
-pub(super) const MAX_UNKNOWN_KEYS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct StrictObject {

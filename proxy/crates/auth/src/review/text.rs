@@ -2,10 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::ScanError;
+use super::{ScanError, limits::MAX_TEXT};
 
-/// No name in Kubernetes comes near it.
-pub(super) const MAX_TEXT: usize = 4 << 10;
 /// The longest way to write one byte is `\u0041`.
 const MAX_WRITTEN: usize = 6 * MAX_TEXT;
 

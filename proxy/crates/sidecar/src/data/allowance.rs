@@ -3,44 +3,22 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
-use webhook_auth_proxy_auth::{Authenticated, Reason, Refusal, Routed};
-use webhook_auth_proxy_config::RouteType;
+use webhook_auth_proxy_auth::{Reason, Refusal};
 
-use super::{
-    budget::{Budget, Reservation},
-    exchange::Exchange,
-};
+use super::budget::{Budget, Reservation};
 
 /// The wait for memory ends this much before the caller's timeout, so that it still hears why.
 const ANSWER_MARGIN: Duration = Duration::from_millis(100);
 
 pub(crate) struct Allowance<'a> {
-    budget: &'a Budget,
-    waits_for_budget: bool,
+    pub budget: &'a Budget,
+    pub waits_for_budget: bool,
     pub is_anonymous: bool,
     pub body_timeout: Duration,
     pub deadline: Instant,
 }
 
-impl<'a> Allowance<'a> {
-    pub(super) fn new(
-        call: &Exchange<'a>,
-        routed: &Routed<'_>,
-        caller: &Authenticated<'_>,
-    ) -> Self {
-        let snapshot = call.snapshot;
-        Self {
-            budget: match routed.route().kind {
-                RouteType::Admission => &snapshot.admission_budget,
-                RouteType::Conversion | RouteType::Probe => &snapshot.conversion_budget,
-            },
-            waits_for_budget: call.is_enforcing(),
-            is_anonymous: caller.principal().is_none(),
-            body_timeout: snapshot.config.limits.body_timeout,
-            deadline: call.deadline,
-        }
-    }
-
+impl Allowance<'_> {
     pub(super) async fn reserve(&self, bytes: usize) -> Result<Reservation, Refusal> {
         let mut reservation = self.budget.try_reserve(bytes);
         if reservation.is_none() && self.waits_for_budget {

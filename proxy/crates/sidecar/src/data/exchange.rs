@@ -3,11 +3,10 @@
 use std::time::SystemTime;
 
 use tokio::time::Instant;
-use webhook_auth_proxy_auth::{PeerCertificate, Trust};
-use webhook_auth_proxy_config::Mode;
+use webhook_auth_proxy_auth::{Authenticated, PeerCertificate, Routed, Trust};
+use webhook_auth_proxy_config::{Mode, RouteType};
 
-use super::process::Snapshot;
-use super::slots::ConnectionSlot;
+use super::{allowance::Allowance, process::Snapshot, slots::ConnectionSlot};
 
 /// The other end of a connection.
 pub(crate) struct Peer<'a> {
@@ -22,7 +21,24 @@ pub(crate) struct Exchange<'a> {
     pub deadline: Instant,
 }
 
-impl Exchange<'_> {
+impl<'a> Exchange<'a> {
+    pub(crate) fn allowance(
+        &self,
+        routed: &Routed<'_>,
+        caller: &Authenticated<'_>,
+    ) -> Allowance<'a> {
+        Allowance {
+            budget: match routed.route().kind {
+                RouteType::Admission => &self.snapshot.admission_budget,
+                RouteType::Conversion | RouteType::Probe => &self.snapshot.conversion_budget,
+            },
+            waits_for_budget: self.is_enforcing(),
+            is_anonymous: caller.principal().is_none(),
+            body_timeout: self.snapshot.config.limits.body_timeout,
+            deadline: self.deadline,
+        }
+    }
+
     /// Lends what credentials are checked against, as it is at this moment.
     pub(crate) fn with_trust<T>(&self, check: impl FnOnce(&Trust<'_>) -> T) -> T {
         check(&Trust {

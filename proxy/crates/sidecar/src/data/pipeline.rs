@@ -5,7 +5,6 @@ use hyper::body::{Body, Incoming};
 use webhook_auth_proxy_auth::{Discovery, Forward, Reason, Refusal, Routed};
 
 use super::{
-    allowance::Allowance,
     answer::{self, Answer},
     authenticate::authenticate,
     body::RequestBody,
@@ -59,7 +58,7 @@ async fn judge<'a>(
     let routed = Routed::new(&call.snapshot.config, head, &mut record.trail)?;
     record.routed(&routed);
     let authenticated = authenticate(call, &routed, &mut record.trail).await?;
-    let allowance = Allowance::new(call, &routed, &authenticated);
+    let allowance = call.allowance(&routed, &authenticated);
     let mut review = authenticated.review(body.size_hint().exact(), &mut record.trail)?;
     body.read_into(&mut review, &allowance).await?;
     review.finish(&mut record.trail)

@@ -8,8 +8,6 @@ mod string;
 #[cfg(test)]
 mod tests;
 
-pub(super) use nesting::MAX_DEPTH;
-
 use self::{
     nesting::{Container, Nesting},
     number::Number,

@@ -1,9 +1,7 @@
 //! The open objects and arrays, at a bit each.
 
 use super::ScanError;
-
-/// Go's limit.
-pub(in super::super) const MAX_DEPTH: usize = 10_000;
+use crate::review::limits::MAX_DEPTH;
 const WORD: usize = u64::BITS as usize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -12,9 +12,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
-use webhook_auth_proxy_config::{
-    UpstreamAddress, {self as config},
-};
+use webhook_auth_proxy_config::{self as config, UpstreamAddress};
 
 use super::{
     connection::{Connection, Unreachable},
