@@ -146,7 +146,7 @@ pub(crate) fn check_audience<'t>(
         };
         (
             expected,
-            any_of(audiences.iter().map(|audience| &audience.parsed)),
+            any_of(audiences.iter().map(|audience| &audience.as_written)),
         )
     })
 }
