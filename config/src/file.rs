@@ -181,6 +181,8 @@ pub(crate) struct Route {
     #[serde(default, deserialize_with = "present")]
     #[schemars(with = "Vec<String>", length(min = 1), transform = no_default)]
     pub audiences: AllowList,
+    /// Says that its hooks have `failurePolicy: Ignore`, so that a write does not wait for a webhook that is down.
+    pub fails_open: Option<bool>,
     /// `deny` refuses with `allowed: false`, which blocks a write even under `failurePolicy: Ignore`.
     pub on_refusal: Option<OnRefusal>,
 }

@@ -102,6 +102,7 @@ pub struct Route {
     pub configurations: Option<Vec<String>>,
     pub issuers: Option<Vec<String>>,
     pub audiences: Option<Vec<Audience>>,
+    pub fails_open: bool,
     pub on_refusal: OnRefusal,
 }
 

@@ -111,6 +111,7 @@ impl Checker<'_> {
             issuers: list("issuers", file.issuers),
             audiences: list("audiences", file.audiences)
                 .map(|all| all.iter().map(|one| Audience::new(one)).collect()),
+            fails_open: file.fails_open.unwrap_or(false),
             on_refusal: file.on_refusal.unwrap_or(OnRefusal::Error),
         };
         self.rules_fit_the_type(key, &route);

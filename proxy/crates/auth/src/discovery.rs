@@ -1,10 +1,13 @@
 //! What an API server asks of everything behind an APIService. The proxy answers, so the webhook need not.
 
+use std::sync::Arc;
+
 use http::request::Parts;
 use webhook_auth_proxy_config::{Config, RouteType};
 
 use crate::{
     credential::{PeerCertificate, Trust, aggregator::check_front_proxy},
+    principal::Caller,
     route::{aggregated_path, is_read},
     trail::{Refusal, Trail},
 };
@@ -58,7 +61,11 @@ impl<'a> Discovery<'a> {
     }
 
     /// These requests come with the front-proxy certificate, so they show whether it will count before any hook has moved.
-    pub fn check_caller(&self, peer: &PeerCertificate, trust: &Trust<'_>) -> Result<(), Refusal> {
+    pub fn check_caller(
+        &self,
+        peer: &PeerCertificate,
+        trust: &Trust<'_>,
+    ) -> Result<Arc<Caller>, Refusal> {
         check_front_proxy(peer, trust, &mut Trail::default())
     }
 }

@@ -1,6 +1,6 @@
 //! Who is calling, in the one form that every credential gives.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -10,6 +10,8 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 pub struct Caller {
     pub subject: String,
     pub token_id: Option<String>,
+    /// When its credential stops working, if that is a time that can be told.
+    pub expires: Option<SystemTime>,
 }
 
 /// A caller that its route allows, the API groups that it may ask about, and how it was proved.
@@ -61,8 +63,8 @@ impl Principal {
         self
     }
 
-    pub fn subject(&self) -> &str {
-        &self.caller.subject
+    pub fn caller(&self) -> &Arc<Caller> {
+        &self.caller
     }
 
     pub(crate) fn groups(&self) -> &ApiGroups {

@@ -21,7 +21,7 @@ use self::{
         Control,
         shutdown::{self, Signals},
     },
-    data::{connection, listener},
+    data::{accept::accept, listener},
 };
 pub use self::{
     control::{
@@ -41,12 +41,13 @@ impl Server {
     pub async fn start(path: &Path, config: Config) -> Result<Self, StartError> {
         let signals = Signals::new().map_err(StartError::Signals)?;
         runtime::raise_open_file_limit();
+        runtime::warn_of_few_files(config.limits.max_connections);
         let listeners = listener::bind(&config.listen).map_err(StartError::Listen)?;
         let mode = config.mode.as_str();
         let control =
             Control::start(path.to_owned(), config, listener::addresses(&listeners)).await?;
         for listener in listeners {
-            tokio::spawn(connection::accept(listener, Arc::clone(&control.process)));
+            tokio::spawn(accept(listener, Arc::clone(&control.process)));
         }
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),

@@ -37,6 +37,32 @@ fn whole_cpus(quota_and_period: &str) -> Option<usize> {
     numbers.next()??.checked_div(numbers.next()??)
 }
 
+/// For the admin port, listeners, files and fetches.
+const RESERVED_FILES: usize = 128;
+
+/// As many callers as there are file descriptors for. Each may need a second one, to the webhook.
+pub(crate) fn max_open_connections() -> usize {
+    let files = getrlimit(Resource::Nofile)
+        .current
+        .map_or(usize::MAX, |limit| limit as usize);
+    files.saturating_sub(RESERVED_FILES) / 2
+}
+
+pub(crate) fn warn_of_few_files(max_connections: usize) {
+    // Anonymous and authenticated connections each have that limit.
+    let (wanted, connections) = (2 * max_connections, max_open_connections());
+    if connections < wanted {
+        tracing::warn!(
+            connections,
+            fix = format!(
+                "Raise it to {}, or lower limits.maxConnections",
+                2 * wanted + RESERVED_FILES
+            ),
+            "the limit on open files is low, so anonymous connections give way early"
+        );
+    }
+}
+
 /// The usual soft limit, 1024, is below the connection limits.
 pub(crate) fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;

@@ -28,11 +28,12 @@ pub(super) fn authenticate(
     trust: &Trust<'_>,
     trail: &mut Trail,
 ) -> Result<Arc<Principal>, Refusal> {
-    check_front_proxy(peer, trust, trail)?;
+    let front_proxy = check_front_proxy(peer, trust, trail)?;
     let user = remote_user(call.head, trail)?;
     let caller = Arc::new(Caller {
         subject: user.to_owned(),
         token_id: None,
+        expires: front_proxy.expires,
     });
     trail.caller = Some(Arc::clone(&caller));
     let groups = ApiGroups::listed(&check_user(call, settings, user, trail)?.api_groups);
@@ -43,7 +44,7 @@ pub(crate) fn check_front_proxy(
     peer: &PeerCertificate,
     trust: &Trust<'_>,
     trail: &mut Trail,
-) -> Result<(), Refusal> {
+) -> Result<Arc<Caller>, Refusal> {
     const EXPECTED: &str = "the API server's front-proxy certificate";
     if !peer.is_present() {
         return Err(Refusal::new(
@@ -67,7 +68,8 @@ pub(crate) fn check_front_proxy(
         names,
         &verified.caller.subject,
         Reason::UntrustedCertificate,
-    )
+    )?;
+    Ok(Arc::clone(&verified.caller))
 }
 
 fn remote_user<'h>(head: &'h Parts, trail: &mut Trail) -> Result<&'h str, Refusal> {

@@ -127,6 +127,7 @@ impl PeerCertificate {
             caller: Arc::new(Caller {
                 subject: name.to_owned(),
                 token_id: None,
+                expires: Some(pki::not_after(&certificate)),
             }),
             principal: OnceLock::new(),
         }))

@@ -9,14 +9,12 @@ use webhook_auth_proxy_config::{Audience, Binding, Config, Issuer};
 
 use super::Trust;
 use crate::{
-    jwt::{Bearer, Claims, Keys, TokenAudience},
+    jwt::{Bearer, Claims, Keys, LEEWAY_SECONDS, TokenAudience},
     principal::{ApiGroups, Principal},
     reason::Reason,
     route::Routed,
     trail::{Refusal, Trail, any_of},
 };
-
-const LEEWAY_SECONDS: f64 = 60.0;
 
 pub(super) fn authenticate(
     call: &Routed<'_>,

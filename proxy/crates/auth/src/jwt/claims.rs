@@ -1,11 +1,17 @@
 //! The claims of a webhook token, as Kubernetes 1.37 writes them. The KEP's text has other names.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use serde::Deserialize;
 use webhook_auth_proxy_config::{Audience, Binding};
 
 use crate::principal::{Caller, Principal};
+
+/// For clocks that differ.
+pub(crate) const LEEWAY_SECONDS: f64 = 60.0;
 
 #[derive(Deserialize)]
 pub(crate) struct Payload {
@@ -82,6 +88,10 @@ impl TokenAudience {
 #[error("no `{0}` claim")]
 pub(super) struct MissingClaim(&'static str);
 
+fn time(seconds: f64) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+}
+
 impl Claims {
     pub(super) fn new(payload: Payload) -> Result<Self, MissingClaim> {
         let issuer = payload
@@ -96,6 +106,7 @@ impl Claims {
             Audiences::One(audience) => vec![audience],
             Audiences::Many(audiences) => audiences,
         };
+        let expires = payload.exp.ok_or(MissingClaim("exp"))?;
         let kubernetes = payload.kubernetes.unwrap_or_default();
         let groups = kubernetes.attestations.and_then(|attested| attested.groups);
         let mut bindings = Vec::new();
@@ -115,11 +126,12 @@ impl Claims {
             caller: Arc::new(Caller {
                 subject,
                 token_id: payload.jti,
+                expires: time(expires + LEEWAY_SECONDS),
             }),
             subject_uid: kubernetes.serviceaccount.and_then(|account| account.uid),
             audiences: audiences.into_iter().map(TokenAudience::new).collect(),
             not_before: payload.nbf.unwrap_or(0.0).max(payload.iat.unwrap_or(0.0)),
-            expires: payload.exp.ok_or(MissingClaim("exp"))?,
+            expires,
             groups: groups.unwrap_or_default(),
             bindings,
         })

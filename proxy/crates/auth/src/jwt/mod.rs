@@ -5,5 +5,5 @@ mod claims;
 mod key_set;
 
 pub use bearer::{Bearer, unverified_claims};
-pub(crate) use claims::{Claims, TokenAudience};
+pub(crate) use claims::{Claims, LEEWAY_SECONDS, TokenAudience};
 pub use key_set::{KeySet, Keys};

@@ -7,14 +7,12 @@ use webhook_auth_proxy_auth::{Reason, Refusal};
 
 use super::budget::{Budget, Reservation};
 
-/// The wait for memory ends this much before the caller's timeout, so that it still hears why.
-const ANSWER_MARGIN: Duration = Duration::from_millis(100);
-
 pub(crate) struct Allowance<'a> {
     pub budget: &'a Budget,
     pub waits_for_budget: bool,
     pub is_anonymous: bool,
     pub body_timeout: Duration,
+    /// Neither a wait nor a read goes on past this.
     pub deadline: Instant,
 }
 
@@ -22,8 +20,7 @@ impl Allowance<'_> {
     pub(super) async fn reserve(&self, bytes: usize) -> Result<Reservation, Refusal> {
         let mut reservation = self.budget.try_reserve(bytes);
         if reservation.is_none() && self.waits_for_budget {
-            let waited =
-                timeout_at(self.deadline - ANSWER_MARGIN, self.budget.reserve(bytes)).await;
+            let waited = timeout_at(self.deadline, self.budget.reserve(bytes)).await;
             reservation = waited.ok().flatten();
         }
         reservation.ok_or_else(|| {

@@ -11,17 +11,21 @@ use http_body_util::{Either, Full};
 use serde_json::json;
 use webhook_auth_proxy_config::{OnRefusal, Route, RouteType};
 
-use super::{body::RequestBody, upstream::Relayed};
+use super::{body::RequestBody, relay::Relay};
 use webhook_auth_proxy_auth::{Reason, Trail};
 
 /// A denial needs the review's `uid`, which API servers write first. The caller may be anyone, so both are tight.
 const UID_SEARCH_SIZE: usize = 4 << 10;
 const UID_SEARCH_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(crate) type Answer = Response<Either<Relayed, Full<Bytes>>>;
+pub(crate) type Answer = Response<Either<Box<Relay>, Full<Bytes>>>;
 
-pub(crate) fn relay(response: Response<Relayed>) -> Answer {
-    response.map(Either::Left)
+/// Whether an error asks the API server to try again, which it does up to ten times, on new connections.
+#[derive(Clone, Copy)]
+pub(crate) enum Retry {
+    Never,
+    AtOnce,
+    AfterASecond,
 }
 
 pub(crate) async fn refusal(
@@ -47,7 +51,7 @@ pub(crate) async fn refusal(
     if let Some((api_version, uid)) = review {
         return denial(reason, &api_version, trail.review_uid.insert(uid));
     }
-    let mut answer = error(reason, false);
+    let mut answer = error(reason, Retry::AfterASecond);
     if reason == Reason::MethodNotAllowed {
         let is_probe = route.is_some_and(|route| route.kind == RouteType::Probe);
         answer.headers_mut().insert(
@@ -58,18 +62,23 @@ pub(crate) async fn refusal(
     answer
 }
 
-pub(crate) fn error(reason: Reason, was_sent_upstream: bool) -> Answer {
+pub(crate) fn error(reason: Reason, retry: Retry) -> Answer {
     let mut answer = json_answer(reason.status(), status(reason, reason.status()));
     if reason.status() == StatusCode::UNAUTHORIZED {
         answer
             .headers_mut()
             .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
-    // This makes the API server try again on a new connection, which may lead to another replica.
-    if reason.status().is_server_error() && !was_sent_upstream {
+    let seconds = match retry {
+        Retry::Never => return answer,
+        Retry::AtOnce => "0",
+        Retry::AfterASecond => "1",
+    };
+    if reason.status().is_server_error() {
         answer
             .headers_mut()
-            .insert(RETRY_AFTER, HeaderValue::from_static("1"));
+            .insert(RETRY_AFTER, HeaderValue::from_static(seconds));
+        // A new connection may lead to another replica.
         close_after(&mut answer);
     }
     answer
@@ -79,7 +88,7 @@ pub(crate) fn error(reason: Reason, was_sent_upstream: bool) -> Answer {
 pub(crate) fn document(json: Option<String>) -> Answer {
     match json {
         Some(json) => json_answer(StatusCode::OK, json),
-        None => error(Reason::NoRoute, false),
+        None => error(Reason::NoRoute, Retry::Never),
     }
 }
 

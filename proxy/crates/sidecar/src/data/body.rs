@@ -32,6 +32,8 @@ pub(crate) struct RequestBody {
     reservation: Reservation,
     /// The caller hung up or garbled its framing, so there is no request to judge or to forward.
     pub is_cut_short: bool,
+    /// The budget had no room for it in time.
+    pub lacked_memory: bool,
 }
 
 impl RequestBody {
@@ -122,7 +124,9 @@ impl RequestBody {
         if !allowance.is_anonymous {
             self.reservation = Reservation::default();
         }
-        self.reservation = allowance.reserve(bytes).await?;
+        let reserved = allowance.reserve(bytes).await;
+        self.lacked_memory = reserved.is_err();
+        self.reservation = reserved?;
         Ok(())
     }
 
@@ -210,10 +214,7 @@ impl Body for RequestBody {
         let Some(rest) = &mut self.rest else {
             return Poll::Ready(None);
         };
-        // Trailers end the body, and are dropped like any header that is not on the list.
-        Pin::new(rest)
-            .poll_frame(cx)
-            .map(|frame| frame.filter(|frame| !frame.as_ref().is_ok_and(Frame::is_trailers)))
+        Pin::new(rest).poll_frame(cx)
     }
 
     fn is_end_stream(&self) -> bool {

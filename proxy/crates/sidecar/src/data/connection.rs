@@ -1,29 +1,28 @@
-//! One caller's connection, from the handshake to a close that loses no answer.
+//! One caller's connection, from the handshake to a close that loses no answer. All of it is one task.
 
 use std::{
-    convert::Infallible,
-    fmt::Display,
-    net::IpAddr,
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
+    convert::Infallible, fmt::Display, future::poll_fn, io, pin::pin, sync::Arc, time::Duration,
 };
 
 use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncWriteExt, BufReader},
-    net::{TcpListener, TcpStream},
-    sync::Notify,
-    time::{Instant, sleep, sleep_until, timeout},
+    net::TcpStream,
+    time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use webhook_auth_proxy_auth::PeerCertificate;
 
-use super::{exchange::Peer, listener, pipeline, process::Process, slots::ConnectionSlot};
+use super::{
+    activity::{Overdue, Stage},
+    exchange::Peer,
+    pipeline,
+    process::Process,
+    slots::ConnectionSlot,
+    timer::Timer,
+    watched::Watched,
+};
 use crate::{
     lifecycle::Phase,
     telemetry::{
@@ -32,127 +31,53 @@ use crate::{
     },
 };
 
-/// Above the API server's 90 s, so that it is the one to close an idle connection and no call races the close.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a connection that is new at shutdown has for its first request.
 const LAST_CALL: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(2);
 /// One whole TLS record. rustls alone would read it with five system calls.
-const READ_BUFFER: usize = 17 << 10;
+const RECORD_SIZE: usize = 17 << 10;
 
-pub(crate) async fn accept(listener: TcpListener, process: Arc<Process>) {
-    let mut closing = pin!(process.lifecycle.reached(Phase::Closing));
-    loop {
-        let (stream, peer) = tokio::select! {
-            accepted = listener::next(&listener, &process.slots) => accepted,
-            () = &mut closing => break,
-        };
-        spawn(stream, peer, &process);
-    }
-    // Closing the socket would reset the connections that the kernel has already accepted.
-    let Ok(listener) = listener.into_std() else {
-        return;
-    };
-    for (stream, peer) in std::iter::from_fn(|| listener.accept().ok()).take(1024) {
-        if let Ok(stream) = stream
-            .set_nonblocking(true)
-            .and_then(|()| TcpStream::from_std(stream))
-        {
-            spawn(stream, peer.ip().to_canonical(), &process);
-        }
-    }
-}
+type CallerStream = TlsStream<BufReader<TcpStream>>;
 
-fn spawn(stream: TcpStream, peer: IpAddr, process: &Arc<Process>) {
-    let slot = process
-        .slots
-        .take(peer, process.snapshot.load().config.limits.max_connections);
-    let process = Arc::clone(process);
-    tokio::spawn(async move {
-        tokio::select! {
-            biased;
-            () = converse(stream, &slot, &process) => {}
-            () = slot.evicted() => {}
-        }
+pub(super) async fn serve(stream: TcpStream, slot: ConnectionSlot, process: Arc<Process>) {
+    let timer = Timer::default();
+    let handshake_timeout = process.snapshot.load().config.limits.handshake_timeout;
+    let overdue = poll_fn(|cx| {
+        let (deadline, overdue) = slot.activity.deadline(handshake_timeout);
+        timer.poll_until(deadline, cx).map(|()| overdue)
     });
+    // In this order, so that the deadline is the one for the stage that the conversation has just reached.
+    tokio::select! {
+        biased;
+        () = converse(stream, &slot, &timer, &process) => {}
+        () = slot.evicted() => {}
+        overdue = overdue => match overdue {
+            Overdue::Start => report(&slot, "slow_start", &"no request within limits.handshakeTimeout"),
+            Overdue::Reader => report(&slot, "unread_answer", &"the answer was not read within the call's timeout"),
+            Overdue::Idle | Overdue::Answer => {}
+        },
+    }
 }
 
-async fn converse(stream: TcpStream, slot: &ConnectionSlot, process: &Process) {
-    let (acceptor, limits) = {
-        let snapshot = process.snapshot.load();
-        (
-            TlsAcceptor::from(Arc::clone(&snapshot.tls)),
-            snapshot.config.limits.clone(),
-        )
+async fn converse(stream: TcpStream, slot: &ConnectionSlot, timer: &Timer, process: &Process) {
+    let handshake = tokio::select! {
+        result = handshake(stream, slot, process) => result,
+        () = last_call(process) => return,
     };
-    let first_deadline = Instant::now() + limits.handshake_timeout;
-    let too_slow = || async {
-        tokio::select! {
-            () = sleep_until(first_deadline) => {}
-            () = async { process.lifecycle.reached(Phase::Closing).await; sleep(LAST_CALL).await } => {}
-        }
-        report(
-            slot,
-            "slow_start",
-            &"no request within limits.handshakeTimeout",
-        );
-    };
-
-    // Until the first byte, a connection costs no buffers.
-    let handshake = async {
-        stream.readable().await?;
-        acceptor
-            .accept(BufReader::with_capacity(READ_BUFFER, stream))
-            .await
-    };
-    let mut tls = tokio::select! {
-        result = Box::pin(handshake) => match result {
-            Ok(tls) => Box::new(tls),
-            // A TCP probe or a port scan.
-            Err(error) if error.kind() != std::io::ErrorKind::InvalidData => return,
-            Err(error) => return report(slot, "handshake", &error),
-        },
-        () = too_slow() => return,
+    let mut tls = match handshake {
+        Ok(tls) => tls,
+        // A TCP probe or a port scan.
+        Err(error) if error.kind() != io::ErrorKind::InvalidData => return,
+        Err(error) => return report(slot, "handshake", &error),
     };
     let chain = tls.get_ref().1.peer_certificates().unwrap_or_default();
-    let peer = &Peer {
+    let peer = Peer {
         slot,
+        timer,
         certificate: PeerCertificate::new(chain.to_vec()),
     };
 
-    let (has_request, first_request) = (AtomicBool::new(false), Notify::new());
-    let service = service_fn(|request| {
-        if !has_request.swap(true, Relaxed) {
-            first_request.notify_one();
-        }
-        async { Ok::<_, Infallible>(pipeline::handle(process, peer, request).await) }
-    });
-    let retirement = async {
-        tokio::select! {
-            () = first_request.notified() => process.lifecycle.reached(Phase::Shedding).await,
-            () = too_slow() => {}
-        }
-    };
-    let mut http = Box::pin(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_TIMEOUT)
-            .max_header_size(limits.max_header_size)
-            .max_buf_size(limits.max_header_size + READ_BUFFER)
-            .auto_date_header(false)
-            .serve_connection(TokioIo::new(&mut *tls), service),
-    );
-    let result = tokio::select! {
-        biased;
-        result = &mut http => result,
-        () = retirement => {
-            http.as_mut().graceful_shutdown();
-            // hyper would wait for the rest of a first request that is trickling in.
-            if has_request.load(Relaxed) { (&mut http).await } else { Ok(()) }
-        }
-    };
-    drop(http);
-    match result {
+    match Box::pin(answer_calls(&mut tls, &peer, process)).await {
         Err(error) if error.is_parse_too_large() => {
             report(slot, "header_size", &"headers above limits.maxHeaderSize")
         }
@@ -161,11 +86,71 @@ async fn converse(stream: TcpStream, slot: &ConnectionSlot, process: &Process) {
     }
 
     // Closing with unread bytes sends a reset, which can destroy the answer before the caller reads it.
+    slot.activity.enter(Stage::Idle);
     let linger = async {
         tls.shutdown().await?;
         tokio::io::copy_buf(tls.get_mut().0, &mut tokio::io::sink()).await
     };
     let _ = timeout(LINGER, linger).await;
+}
+
+async fn handshake(
+    stream: TcpStream,
+    slot: &ConnectionSlot,
+    process: &Process,
+) -> io::Result<Box<CallerStream>> {
+    // Until the first byte, a connection costs no buffers.
+    stream.readable().await?;
+    slot.activity.enter(Stage::Handshake);
+    let acceptor = TlsAcceptor::from(Arc::clone(&process.snapshot.load().tls));
+    let mut tls =
+        Box::new(Box::pin(acceptor.accept(BufReader::with_capacity(RECORD_SIZE, stream))).await?);
+    // With hyper's own buffer, this bounds what is held of an answer that is not being read.
+    tls.get_mut().1.set_buffer_limit(Some(RECORD_SIZE));
+    slot.activity.enter(Stage::Spare);
+    Ok(tls)
+}
+
+async fn answer_calls(
+    tls: &mut CallerStream,
+    peer: &Peer<'_>,
+    process: &Process,
+) -> hyper::Result<()> {
+    let activity = &peer.slot.activity;
+    let max_header_size = process.snapshot.load().config.limits.max_header_size;
+    let service = service_fn(|request| async {
+        Ok::<_, Infallible>(pipeline::handle(process, peer, request).await)
+    });
+    let mut http = pin!(
+        http1::Builder::new()
+            .header_read_timeout(None)
+            .max_header_size(max_header_size)
+            .max_buf_size(max_header_size + RECORD_SIZE)
+            .auto_date_header(false)
+            .serve_connection(TokioIo::new(Watched::new(tls, activity)), service)
+    );
+    let retirement = async {
+        process.lifecycle.reached(Phase::Shedding).await;
+        if !activity.has_had_call() {
+            last_call(process).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        result = &mut http => return result,
+        () = retirement => {}
+    }
+    // hyper would wait for the rest of a first request that is trickling in.
+    if !activity.has_had_call() {
+        return Ok(());
+    }
+    http.as_mut().graceful_shutdown();
+    http.await
+}
+
+async fn last_call(process: &Process) {
+    process.lifecycle.reached(Phase::Closing).await;
+    sleep(LAST_CALL).await;
 }
 
 fn report(slot: &ConnectionSlot, cause: &'static str, error: &dyn Display) {

@@ -13,14 +13,14 @@ pub(super) fn answer(
     call: &Exchange<'_>,
     discovery: &Discovery<'_>,
     body: RequestBody,
-    record: &mut Record<'_>,
+    record: &mut Record,
 ) -> Answer {
     let (snapshot, peer) = (call.snapshot, call.peer);
     match call.with_trust(|trust| discovery.check_caller(&peer.certificate, trust)) {
-        Ok(()) => {
+        Ok(front_proxy) => {
             // No flood may evict this connection: while these requests fail, so does every aggregated call.
             peer.slot
-                .mark_authenticated(snapshot.config.limits.max_connections);
+                .mark_authenticated(&front_proxy, snapshot.config.limits.max_connections);
             snapshot.traffic.discovery.saw_verified();
         }
         Err(refusal) if refusal.reason == Reason::MissingToken => {}

@@ -1,16 +1,17 @@
 //! What every step of one call has at hand.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 use webhook_auth_proxy_auth::{Authenticated, PeerCertificate, Routed, Trust};
-use webhook_auth_proxy_config::{Mode, RouteType};
+use webhook_auth_proxy_config::{Mode, Route, RouteType};
 
-use super::{allowance::Allowance, process::Snapshot, slots::ConnectionSlot};
+use super::{allowance::Allowance, process::Snapshot, slots::ConnectionSlot, timer::Timer};
 
 /// The other end of a connection.
 pub(crate) struct Peer<'a> {
     pub slot: &'a ConnectionSlot,
+    pub timer: &'a Timer,
     pub certificate: PeerCertificate,
 }
 
@@ -35,7 +36,7 @@ impl<'a> Exchange<'a> {
             waits_for_budget: self.is_enforcing(),
             is_anonymous: caller.principal().is_none(),
             body_timeout: self.snapshot.config.limits.body_timeout,
-            deadline: self.deadline,
+            deadline: self.last_moment_to_answer(),
         }
     }
 
@@ -47,6 +48,15 @@ impl<'a> Exchange<'a> {
             front_proxy: self.snapshot.front_proxy.as_deref(),
             now: SystemTime::now(),
         })
+    }
+
+    pub(crate) fn route(&self, index: Option<usize>) -> Option<&'a Route> {
+        self.snapshot.config.routes.get(index?)
+    }
+
+    /// A wait ends a little before the caller's timeout, so that the caller still hears why.
+    pub(crate) fn last_moment_to_answer(&self) -> Instant {
+        self.deadline - Duration::from_millis(100)
     }
 
     pub(crate) fn is_enforcing(&self) -> bool {

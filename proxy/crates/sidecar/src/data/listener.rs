@@ -14,6 +14,9 @@ use super::slots::Slots;
 
 /// The kernel lowers it to `somaxconn`.
 const BACKLOG: i32 = 4096;
+/// The kernel would hold megabytes of an answer that is not being read, and count them against the container.
+#[cfg(target_os = "linux")]
+const MAX_UNSENT: u32 = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BindError {
@@ -115,6 +118,8 @@ pub(crate) async fn next(listener: &TcpListener, slots: &Slots) -> (TcpStream, I
         match listener.accept().await {
             Ok((stream, peer)) => {
                 let _ = stream.set_nodelay(true);
+                #[cfg(target_os = "linux")]
+                let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MAX_UNSENT);
                 return (stream, peer.ip().to_canonical());
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}

@@ -1,12 +1,14 @@
 //! The request thread: from a caller's connection to the webhook's answer.
 
+pub(crate) mod accept;
+mod activity;
 mod allowance;
 mod answer;
 mod authenticate;
 mod block;
 mod body;
 pub(crate) mod budget;
-pub(crate) mod connection;
+mod connection;
 mod deadline;
 mod discovery;
 mod exchange;
@@ -15,5 +17,8 @@ pub(crate) mod listener;
 mod pipeline;
 pub(crate) mod process;
 mod record;
+mod relay;
 pub(crate) mod slots;
+mod timer;
 pub(crate) mod upstream;
+mod watched;

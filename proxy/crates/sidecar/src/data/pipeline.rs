@@ -1,19 +1,22 @@
 //! A request's path: judge it, then forward it or refuse it.
 
+use std::pin::pin;
+
 use http::{Request, request::Parts};
+use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 use webhook_auth_proxy_auth::{Discovery, Forward, Reason, Refusal, Routed};
 
 use super::{
-    answer::{self, Answer},
+    answer::{self, Answer, Retry},
     authenticate::authenticate,
     body::RequestBody,
-    deadline::callers_timeout,
     discovery,
     exchange::{Exchange, Peer},
     process::Process,
     record::Record,
-    upstream,
+    relay::Relay,
+    upstream::{self, Failure, SendError},
 };
 
 pub(crate) async fn handle(
@@ -22,29 +25,26 @@ pub(crate) async fn handle(
     request: Request<Incoming>,
 ) -> Answer {
     let snapshot = process.snapshot.load_full();
-    let _in_flight = peer.slot.begin_call();
     let (head, body) = request.into_parts();
     let mut body = RequestBody::arriving(body);
-    let mut record = Record::begin(&snapshot, &head, peer.slot.address);
-    let deadline = record.started + callers_timeout(&head.uri);
+    let mut record = Record::begin(&snapshot.traffic.unrouted, &head.uri, peer.slot);
     let call = Exchange {
         snapshot: &snapshot,
         peer,
-        deadline,
+        deadline: record.deadline(),
     };
 
     let mut answer = match Discovery::of(&snapshot.config, &head) {
-        Some(asked) => discovery::answer(&call, &asked, body, &mut record),
+        Some(asked) => conclude(discovery::answer(&call, &asked, body, &mut record), record),
         None => match judge(&call, &head, &mut body, &mut record).await {
-            Ok(proof) => forward(&call, proof, body, &mut record).await,
-            Err(_) if body.is_cut_short => return answer::error(Reason::MalformedReview, false),
-            Err(refusal) => Box::pin(refuse(&call, &head, refusal, body, &mut record)).await,
+            Ok(proof) => forward(&call, proof, body, record).await,
+            Err(_) if body.is_cut_short => hung_up(record),
+            Err(refusal) => Box::pin(refuse(&call, &head, refusal, body, record)).await,
         },
     };
     if process.lifecycle.is_draining() {
         answer::close_after(&mut answer);
     }
-    record.answered(answer.status());
     answer
 }
 
@@ -53,11 +53,11 @@ async fn judge<'a>(
     call: &Exchange<'a>,
     head: &'a Parts,
     body: &mut RequestBody,
-    record: &mut Record<'a>,
+    record: &mut Record,
 ) -> Result<Forward<'a>, Refusal> {
     let routed = Routed::new(&call.snapshot.config, head, &mut record.trail)?;
-    record.routed(&routed);
-    let authenticated = authenticate(call, &routed, &mut record.trail).await?;
+    record.routed(routed.route_index(), &call.snapshot.traffic.routes);
+    let authenticated = authenticate(call, &routed, record).await?;
     let allowance = call.allowance(&routed, &authenticated);
     let mut review = authenticated.review(body.size_hint().exact(), &mut record.trail)?;
     body.read_into(&mut review, &allowance).await?;
@@ -68,17 +68,37 @@ async fn forward(
     call: &Exchange<'_>,
     proof: Forward<'_>,
     body: RequestBody,
-    record: &mut Record<'_>,
+    mut record: Record,
 ) -> Answer {
-    record.forwarding(proof.head().grounds());
-    match upstream::send(call.snapshot.upstream.as_ref(), proof, body, call.deadline).await {
-        Ok(response) => answer::relay(response),
-        Err(failure) => {
-            let answer = answer::error(failure.refusal.reason, failure.was_sent);
-            record.failed(failure.refusal);
-            answer
-        }
+    let (head, checked) = proof.into_parts();
+    let mut body = body.limited_to(checked);
+    record.accepted(head.grounds());
+    record.await_webhook();
+    let mut was_sent = false;
+    let sent = {
+        let sending = pin!(upstream::send(
+            call.snapshot.upstream.as_ref(),
+            &head,
+            &mut body,
+            &mut was_sent
+        ));
+        call.peer.timer.before(call.deadline, sending).await
+    };
+    body.discard();
+
+    let (head, mut body) = match sent.unwrap_or(Err(SendError::Webhook(Failure::Timeout))) {
+        Ok(response) => response.into_parts(),
+        Err(SendError::Body(_)) => return hung_up(record),
+        Err(SendError::Webhook(failure)) => return fail(call, failure, was_sent, record),
+    };
+    if let Some(whole) = body.take_whole() {
+        return conclude(
+            Answer::from_parts(head, Either::Right(Full::new(whole))),
+            record,
+        );
     }
+    record.answered(head.status);
+    Answer::from_parts(head, Either::Left(Box::new(Relay::new(body, record))))
 }
 
 /// `observe` records the refusal and forwards the call all the same.
@@ -87,15 +107,45 @@ async fn refuse(
     head: &Parts,
     refusal: Refusal,
     body: RequestBody,
-    record: &mut Record<'_>,
+    mut record: Record,
 ) -> Answer {
     let config = &call.snapshot.config;
     if let Some(unverified) = Forward::unverified(config, head) {
         call.peer.slot.mark_observed(config.limits.max_connections);
+        if body.lacked_memory {
+            record.left_undecided();
+        }
         record.would_refuse(refusal);
         return forward(call, unverified, body, record).await;
     }
-    let reason = refusal.reason;
+    let (reason, route) = (refusal.reason, call.route(record.route_index));
     record.refused(refusal);
-    answer::refusal(reason, record.route, body, &mut record.trail).await
+    let answer = answer::refusal(reason, route, body, &mut record.trail).await;
+    conclude(answer, record)
+}
+
+fn fail(call: &Exchange<'_>, failure: Failure, was_sent: bool, mut record: Record) -> Answer {
+    let retry = match call.route(record.route_index) {
+        _ if was_sent => Retry::Never,
+        // Such a write goes ahead in the end, and ten pauses would only hold it up.
+        Some(route) if route.fails_open => Retry::AtOnce,
+        _ => Retry::AfterASecond,
+    };
+    let refusal = Refusal::from(failure);
+    let answer = answer::error(refusal.reason, retry);
+    record.failed(refusal);
+    conclude(answer, record)
+}
+
+/// The body broke off, so nobody is likely to read this.
+fn hung_up(mut record: Record) -> Answer {
+    record.await_caller();
+    answer::error(Reason::MalformedReview, Retry::Never)
+}
+
+/// An answer that is all in hand, so the call's outcome is final.
+fn conclude(answer: Answer, mut record: Record) -> Answer {
+    record.answered(answer.status());
+    record.complete();
+    answer
 }

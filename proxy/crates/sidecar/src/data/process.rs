@@ -8,7 +8,7 @@ use webhook_auth_proxy_auth::{ClientCa, FrontProxy};
 use webhook_auth_proxy_config::Config;
 
 use super::{budget::Budget, slots::Slots, upstream::Upstream};
-use crate::{keyring::Keyring, lifecycle::Lifecycle, traffic::Traffic};
+use crate::{keyring::Keyring, lifecycle::Lifecycle, runtime, traffic::Traffic};
 
 /// What outlives every reload.
 pub(crate) struct Process {
@@ -23,7 +23,7 @@ impl Process {
     pub(crate) fn new(snapshot: Snapshot, addresses: Vec<SocketAddr>) -> Self {
         Self {
             snapshot: ArcSwap::from_pointee(snapshot),
-            slots: Slots::default(),
+            slots: Slots::new(runtime::max_open_connections()),
             lifecycle: Lifecycle::default(),
             addresses,
             started_at: SystemTime::now(),

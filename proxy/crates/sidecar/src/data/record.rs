@@ -1,58 +1,82 @@
 //! Exactly one outcome for each request, also when the caller hangs up halfway.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use http::{StatusCode, request::Parts};
+use http::{StatusCode, Uri};
 use tokio::time::Instant;
-use webhook_auth_proxy_config::Route;
+use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Trail, clip};
 
-use super::process::Snapshot;
+use super::{
+    activity::InFlight, deadline::callers_timeout, slots::ConnectionSlot, upstream::Failure,
+};
 use crate::{
     telemetry::log::{Permit, Throttle},
     traffic::{Outcome, RouteTraffic},
 };
-use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Routed, Trail, clip};
 
 /// For each reason, one for callers with a verified name and one for all others.
 static THROTTLES: [[Throttle; 2]; Reason::ALL.len()] =
     [const { [const { Throttle::new() }; 2] }; Reason::ALL.len()];
 
 /// Written when it is dropped.
-pub(crate) struct Record<'a> {
-    pub started: Instant,
+pub(crate) struct Record {
     pub trail: Trail,
-    pub route: Option<&'a Route>,
-    snapshot: &'a Snapshot,
-    traffic: &'a RouteTraffic,
-    head: &'a Parts,
-    peer: IpAddr,
+    /// The route's place in the configuration, once there is one.
+    pub route_index: Option<usize>,
+    started: Instant,
+    timeout: Duration,
+    traffic: Arc<RouteTraffic>,
+    uri: Uri,
+    address: IpAddr,
     outcome: Outcome,
     refusal: Option<Refusal>,
+    is_undecided: bool,
     status: Option<StatusCode>,
+    /// From the request's head to the answer's.
+    duration: Option<Duration>,
+    /// `None` once the outcome is final.
+    waiting_for: Option<Party>,
+    _in_flight: InFlight,
 }
 
-impl<'a> Record<'a> {
-    pub(crate) fn begin(snapshot: &'a Snapshot, head: &'a Parts, peer: IpAddr) -> Self {
+#[derive(Clone, Copy)]
+enum Party {
+    Caller,
+    Webhook,
+}
+
+impl Record {
+    pub(crate) fn begin(unrouted: &Arc<RouteTraffic>, uri: &Uri, slot: &ConnectionSlot) -> Self {
+        let (started, timeout) = (Instant::now(), callers_timeout(uri));
         Self {
-            started: Instant::now(),
             trail: Trail::default(),
-            route: None,
-            snapshot,
-            traffic: &snapshot.traffic.unrouted,
-            head,
-            peer,
+            route_index: None,
+            started,
+            timeout,
+            traffic: Arc::clone(unrouted),
+            uri: uri.clone(),
+            address: slot.address,
             outcome: Outcome::Abandoned,
             refusal: None,
+            is_undecided: false,
             status: None,
+            duration: None,
+            waiting_for: Some(Party::Caller),
+            _in_flight: slot.activity.begin_call(started + timeout),
         }
     }
 
-    pub(crate) fn routed(&mut self, call: &Routed<'a>) {
-        self.route = Some(call.route());
-        self.traffic = &self.snapshot.traffic.routes[call.route_index()];
+    /// When the caller stops waiting.
+    pub(crate) fn deadline(&self) -> Instant {
+        self.started + self.timeout
     }
 
-    pub(crate) fn forwarding(&mut self, grounds: Grounds) {
+    pub(crate) fn routed(&mut self, index: usize, routes: &[Arc<RouteTraffic>]) {
+        self.route_index = Some(index);
+        self.traffic = Arc::clone(&routes[index]);
+    }
+
+    pub(crate) fn accepted(&mut self, grounds: Grounds) {
         self.outcome = match grounds {
             Grounds::Verified => Outcome::Verified,
             Grounds::Exempt => Outcome::Exempt,
@@ -65,47 +89,76 @@ impl<'a> Record<'a> {
         self.outcome = Outcome::Discovery;
     }
 
-    pub(crate) fn would_refuse(&mut self, refusal: Refusal) {
-        // Where `observe` streams for lack of memory, `enforce` would have waited.
-        if refusal.reason == Reason::Overloaded {
-            self.outcome = Outcome::Unchecked;
-            self.refusal = Some(refusal);
-            return;
-        }
-        self.traffic.count_would_refuse(refusal.reason);
-        self.refused(refusal);
-        self.outcome = Outcome::Observed;
+    /// The coming refusal only says that a wait was given up. `enforce` waits longer than `observe`, and might have passed the call.
+    pub(crate) fn left_undecided(&mut self) {
+        self.is_undecided = true;
     }
 
-    pub(crate) fn refused(&mut self, refusal: Refusal) {
-        self.traffic.saw_refused(
-            refusal.reason,
-            self.peer,
-            self.trail.subject(),
-            self.head.uri.path(),
-        );
-        self.outcome = Outcome::Refused;
+    pub(crate) fn would_refuse(&mut self, refusal: Refusal) {
+        if self.is_undecided {
+            self.outcome = Outcome::Unchecked;
+        } else {
+            self.traffic.count_would_refuse(refusal.reason);
+            self.note_caller(refusal.reason);
+            self.outcome = Outcome::Observed;
+        }
         self.refusal = Some(refusal);
     }
 
+    pub(crate) fn refused(&mut self, refusal: Refusal) {
+        self.note_caller(refusal.reason);
+        self.end_in(Outcome::Refused, refusal);
+    }
+
     pub(crate) fn failed(&mut self, failure: Refusal) {
-        self.outcome = Outcome::Failed;
-        self.refusal = Some(failure);
+        self.end_in(Outcome::Failed, failure);
+    }
+
+    pub(crate) fn await_webhook(&mut self) {
+        self.waiting_for = Some(Party::Webhook);
+    }
+
+    pub(crate) fn await_caller(&mut self) {
+        self.waiting_for = Some(Party::Caller);
     }
 
     pub(crate) fn answered(&mut self, status: StatusCode) {
         self.status = Some(status);
+        self.duration = Some(self.started.elapsed());
     }
 
-    fn log(&self, outcome: Outcome) {
+    pub(crate) fn complete(&mut self) {
+        self.waiting_for = None;
+    }
+
+    fn end_in(&mut self, outcome: Outcome, refusal: Refusal) {
+        self.outcome = outcome;
+        self.refusal = Some(refusal);
+        self.complete();
+    }
+
+    fn note_caller(&self, reason: Reason) {
+        self.traffic
+            .saw_refused(reason, self.address, self.trail.subject(), self.uri.path());
+    }
+
+    /// The API server's clock starts before the proxy's, and it rounds `?timeout=` up to a second. So it is
+    /// the one to give up on a webhook that hangs, a little early.
+    fn has_run_out_of_time(&self) -> bool {
+        let margin = Duration::from_secs(1).min(self.timeout / 2);
+        self.started.elapsed() >= self.timeout - margin
+    }
+
+    fn log(&self) {
+        let outcome = self.outcome;
         macro_rules! line {
             ($level:ident, $message:expr, $($field:tt)*) => {
                 tracing::$level!(
                     outcome = outcome.as_str(),
                     $($field)*
                     route = &*self.traffic.name,
-                    path = clip(self.head.uri.path()),
-                    peer = %self.peer,
+                    path = clip(self.uri.path()),
+                    peer = %self.address,
                     subject = self.trail.subject().map(clip),
                     token_id = self.trail.caller.as_ref().and_then(|caller| caller.token_id.as_deref()).map(clip),
                     uid = self.trail.review_uid.as_deref().map(clip),
@@ -134,8 +187,8 @@ impl<'a> Record<'a> {
         let Permit::Emit { suppressed } = throttle.allow(self.started.into_std()) else {
             return;
         };
-        let message = match self.outcome {
-            Outcome::Observed => "enforce would refuse this call",
+        let message = match outcome {
+            Outcome::Observed | Outcome::Abandoned => "enforce would refuse this call",
             Outcome::Unchecked => "call forwarded with its body unchecked",
             Outcome::Failed => "the webhook did not answer",
             _ => "call refused",
@@ -151,19 +204,18 @@ impl<'a> Record<'a> {
     }
 }
 
-impl Drop for Record<'_> {
+impl Drop for Record {
     fn drop(&mut self) {
-        let was_cut_short = self.status.is_none() && self.outcome != Outcome::Refused;
-        let outcome = if was_cut_short {
-            Outcome::Abandoned
-        } else {
-            self.outcome
-        };
-        self.traffic.count(
-            outcome,
-            self.refusal.as_ref().map(|refusal| refusal.reason),
-            self.started.elapsed(),
-        );
-        self.log(outcome);
+        match self.waiting_for {
+            Some(Party::Webhook) if self.has_run_out_of_time() => {
+                self.failed(Failure::Timeout.into())
+            }
+            Some(_) => self.outcome = Outcome::Abandoned,
+            None => {}
+        }
+        let reason = self.refusal.as_ref().map(|refusal| refusal.reason);
+        let duration = self.duration.unwrap_or_else(|| self.started.elapsed());
+        self.traffic.count(self.outcome, reason, duration);
+        self.log();
     }
 }

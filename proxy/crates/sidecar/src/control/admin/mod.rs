@@ -24,7 +24,7 @@ pub(crate) fn spawn(
     process: &Arc<Process>,
     metrics: &PrometheusHandle,
 ) {
-    let slots = Slots::default();
+    let slots = Slots::new(MAX_CONNECTIONS);
     for listener in listeners {
         tokio::spawn(accept(
             listener,

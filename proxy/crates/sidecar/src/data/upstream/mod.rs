@@ -1,108 +1,185 @@
-//! The call to the webhook.
+//! The call to the webhook, made from the caller's own task.
+//!
+//! hyper's client would need a second task or a channel for each call, and would buffer 400 KB of each answer.
+//! So this speaks the little HTTP/1.1 that a trusted neighbour needs, with hyper's own parser. A request is never replayed.
 
-mod connection;
+mod error;
 mod pool;
+mod request;
+mod response;
 mod tls;
 
-use std::sync::Arc;
-
-use http::{
-    HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, Version,
-    header::{CONNECTION, TRANSFER_ENCODING, UPGRADE},
+use std::{
+    future::poll_fn,
+    io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
 };
+
+use bytes::Bytes;
+use http::{Method, Response};
 use hyper::body::Body;
-use tokio::time::{Instant, timeout_at};
-use webhook_auth_proxy_auth::{Forward, Reason, Refusal};
+use webhook_auth_proxy_auth::ForwardHead;
 
-use self::connection::Unreachable;
-pub(crate) use self::pool::{Relayed, Upstream};
-pub(crate) use self::tls::TlsError;
-use super::body::RequestBody;
+pub(crate) use self::{error::Failure, pool::Upstream, tls::TlsError};
+use self::{
+    pool::Connection,
+    request::{Outgoing, WriteError},
+    response::{Head, Remaining, Reuse},
+};
 
-pub(crate) struct Failure {
-    pub refusal: Refusal,
-    /// Unless it was, the caller can safely try again.
-    pub was_sent: bool,
+/// Most answers fit the first read. A longer one streams through in pieces of the second size.
+const FIRST_READ: usize = 4 << 10;
+const LATER_READS: usize = 16 << 10;
+
+pub(super) enum SendError<E> {
+    /// The request's body ended in this error.
+    Body(E),
+    Webhook(Failure),
 }
 
-fn request(proof: Forward<'_>, body: RequestBody) -> Request<RequestBody> {
-    const ROOM: usize = 16;
-    let (head, checked) = proof.into_parts();
-    let mut headers = HeaderMap::with_capacity(ROOM);
-    for (name, value) in head.headers() {
-        headers.append(name, value.clone());
+impl<E, F: Into<Failure>> From<F> for SendError<E> {
+    fn from(failure: F) -> Self {
+        Self::Webhook(failure.into())
     }
-    let body = body.limited_to(checked);
-    // Left to itself, hyper drops a GET's body of unknown length.
-    if body.size_hint().exact().is_none() {
-        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-    }
-    let mut request = Request::new(body);
-    *request.method_mut() = head.method().clone();
-    *request.uri_mut() = head.target().map(Uri::from).unwrap_or_default();
-    *request.headers_mut() = headers;
-    request
 }
 
-/// `upstream` is `None` until the files for its TLS have arrived.
-pub(super) async fn send(
+/// `upstream` is `None` until the files for its TLS have arrived. Until `was_sent` is set, the caller can safely try again.
+pub(super) async fn send<B: Body<Data = Bytes> + Unpin>(
     upstream: Option<&Arc<Upstream>>,
-    proof: Forward<'_>,
-    body: RequestBody,
-    deadline: Instant,
-) -> Result<Response<Relayed>, Failure> {
-    let mut was_sent = false;
-    let exchange = async {
-        let upstream = upstream.ok_or(Unreachable::NotLoaded)?;
-        let mut request = request(proof, body);
-        loop {
-            let (mut connection, is_reused) = match upstream.take_idle() {
-                Some(connection) => (connection, true),
-                None => (Box::pin(upstream.connect()).await?, false),
-            };
-            was_sent = true;
-            connection.set_deadline(Some(deadline));
-            match connection.sender.try_send_request(request).await {
-                Ok(response) => return Ok(response.map(|body| upstream.relay(body, connection))),
-                // A POST is never replayed. hyper hands a request back only if it has written none of it.
-                Err(mut error) => {
-                    let unsent = error.take_message();
-                    was_sent = unsent.is_none();
-                    request = unsent
-                        .filter(|_| is_reused)
-                        .ok_or_else(|| Unreachable::Http(error.into_error()))?;
+    request: &ForwardHead<'_>,
+    body: &mut B,
+    was_sent: &mut bool,
+) -> Result<Response<AnswerBody>, SendError<B::Error>> {
+    let upstream = upstream.ok_or(Failure::NotLoaded)?;
+    let mut connection = match upstream.take_idle() {
+        Some(connection) => connection,
+        None => Box::pin(upstream.connect()).await?,
+    };
+    let mut outgoing = Outgoing::new(request, body);
+    let (mut written, mut head) = (None, None);
+    // Both at once, since a webhook may answer before it has read the request, and then stop reading.
+    let head = poll_fn(|cx| {
+        if written.is_none() {
+            written = match outgoing.poll_write(cx, Pin::new(&mut *connection.stream), was_sent) {
+                Poll::Pending => None,
+                Poll::Ready(Ok(())) => Some(Ok(())),
+                Poll::Ready(Err(WriteError::Socket(error))) => Some(Err(error)),
+                Poll::Ready(Err(WriteError::Body(error))) => {
+                    return Poll::Ready(Err(SendError::Body(error)));
                 }
+            };
+        }
+        if head.is_none() {
+            head = Some(ready!(poll_head(cx, &mut connection, request.method()))?);
+        }
+        match head.take_if(|head| written.is_some() || needs_no_more(head, &connection)) {
+            Some(head) => Poll::Ready(Ok(head)),
+            None => Poll::Pending,
+        }
+    })
+    .await?;
+
+    let reuse = if matches!(written, Some(Ok(()))) {
+        head.reuse
+    } else {
+        Reuse::Never
+    };
+    let body = AnswerBody {
+        connection: Some(connection),
+        remaining: head.body,
+        reuse,
+        upstream: Arc::clone(upstream),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = head.status;
+    *response.headers_mut() = head.headers;
+    Ok(response)
+}
+
+fn poll_head(
+    cx: &mut Context<'_>,
+    connection: &mut Connection,
+    method: &Method,
+) -> Poll<Result<Head, Failure>> {
+    loop {
+        if ready!(connection.poll_read(cx, FIRST_READ))? == 0 {
+            return Poll::Ready(Err(Failure::Closed));
+        }
+        if let Some(head) = Head::parse(&mut connection.buffer, method)? {
+            return Poll::Ready(Ok(head));
+        }
+    }
+}
+
+/// Whether an answer that came early shows that the rest of the request is not wanted.
+fn needs_no_more(head: &Head, connection: &Connection) -> bool {
+    let is_whole =
+        matches!(head.body, Remaining::Bytes(length) if length <= connection.buffer.len() as u64);
+    is_whole || !head.status.is_success()
+}
+
+/// The body of the webhook's answer. Its connection goes back to the pool once it has been read to the end.
+pub(crate) struct AnswerBody {
+    connection: Option<Connection>,
+    remaining: Remaining,
+    reuse: Reuse,
+    upstream: Arc<Upstream>,
+}
+
+impl AnswerBody {
+    /// What is left of it, if the webhook has said.
+    pub(super) fn length(&self) -> Option<u64> {
+        match self.remaining {
+            Remaining::Bytes(length) => Some(length),
+            _ => None,
+        }
+    }
+
+    /// All of it, if it came with its head.
+    pub(super) fn take_whole(&mut self) -> Option<Bytes> {
+        let length = usize::try_from(self.length()?).ok()?;
+        let buffer = &mut self.connection.as_mut()?.buffer;
+        let whole = (length <= buffer.len()).then(|| buffer.split_to(length).freeze())?;
+        self.remaining = Remaining::Bytes(0);
+        Some(whole)
+    }
+
+    /// `None` at its end.
+    pub(super) fn poll_piece(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Bytes>, Failure>> {
+        let Some(connection) = &mut self.connection else {
+            return Poll::Ready(Ok(None));
+        };
+        loop {
+            let piece = self.remaining.take(&mut connection.buffer)?;
+            if piece.is_some() || self.remaining.is_nothing() {
+                return Poll::Ready(Ok(piece));
+            }
+            let is_closed = match ready!(connection.poll_read(cx, LATER_READS)) {
+                // Many TLS servers close without saying so.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => true,
+                read => read? == 0,
+            };
+            if is_closed && self.remaining == Remaining::UntilClose {
+                self.remaining = Remaining::Bytes(0);
+            } else if is_closed {
+                return Poll::Ready(Err(Failure::Closed));
             }
         }
-    };
-    let result: Result<Result<_, Unreachable>, _> = timeout_at(deadline, exchange).await;
-    let refusal = match result {
-        Ok(Ok(response)) => return Ok(for_another_hop(response)),
-        Ok(Err(why)) => Refusal::new(
-            Reason::UpstreamUnavailable,
-            "an answer from the webhook",
-            why,
-        ),
-        Err(_) => Refusal::new(
-            Reason::UpstreamTimeout,
-            "an answer within the caller's timeout",
-            "none",
-        ),
-    };
-    Err(Failure { refusal, was_sent })
+    }
 }
 
-fn for_another_hop<B>(mut response: Response<B>) -> Response<B> {
-    static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
-    let headers = response.headers_mut();
-    if let Some(options) = headers.remove(CONNECTION) {
-        for named in options.to_str().unwrap_or_default().split(',') {
-            headers.remove(named.trim());
+impl Drop for AnswerBody {
+    fn drop(&mut self) {
+        if let Reuse::Allowed(idle_hint) = self.reuse
+            && self.remaining.is_nothing()
+            && let Some(connection) = self.connection.take()
+        {
+            self.upstream.keep(connection, idle_hint);
         }
     }
-    for name in [&KEEP_ALIVE, &TRANSFER_ENCODING, &UPGRADE] {
-        headers.remove(name);
-    }
-    *response.version_mut() = Version::HTTP_11;
-    response
 }

@@ -1,32 +1,71 @@
 //! Connections to the webhook, kept for the next call.
 
 use std::{
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, ready},
+    io,
+    path::Path,
+    pin::pin,
+    task::{Context, Poll, Waker},
     time::{Duration, Instant},
 };
 
-use bytes::Bytes;
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use bytes::BytesMut;
 use rustls::pki_types::ServerName;
-use tokio::net::{TcpStream, UnixStream};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite},
+    net::{TcpStream, UnixStream},
+    time::sleep,
+};
 use tokio_rustls::TlsConnector;
+use webhook_auth_proxy_auth::lock::Lock;
 use webhook_auth_proxy_config::{self as config, UpstreamAddress};
 
-use super::{
-    connection::{Connection, Unreachable},
-    tls,
-};
-use webhook_auth_proxy_auth::lock::Lock;
+use super::{error::Failure, tls};
 
 /// Node closes an idle connection after 5 s. Closing first means that no call races that close.
 const MAX_IDLE: Duration = Duration::from_secs(3);
+const BACKLOG_RETRY: Duration = Duration::from_millis(5);
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
+
+pub(super) struct Connection {
+    pub stream: Box<dyn Stream>,
+    /// Read, and not yet taken.
+    pub buffer: BytesMut,
+}
+
+impl Connection {
+    fn over(stream: impl Stream + 'static) -> Self {
+        Self {
+            stream: Box::new(stream),
+            buffer: BytesMut::new(),
+        }
+    }
+
+    /// Reads up to about `size` bytes more. 0 is the end of the stream.
+    pub(super) fn poll_read(
+        &mut self,
+        cx: &mut Context<'_>,
+        size: usize,
+    ) -> Poll<io::Result<usize>> {
+        if self.buffer.capacity() - self.buffer.len() < size / 2 {
+            self.buffer.reserve(size);
+        }
+        pin!(self.stream.read_buf(&mut self.buffer)).poll(cx)
+    }
+
+    /// Whether the webhook has neither closed it nor sent anything unasked. The runtime knows without a system call.
+    fn is_quiet(&mut self) -> bool {
+        let cx = &mut Context::from_waker(Waker::noop());
+        pin!(self.stream.read(&mut [0])).poll(cx).is_pending()
+    }
+}
 
 pub(crate) struct Upstream {
     address: UpstreamAddress,
     tls: Option<(TlsConnector, ServerName<'static>)>,
-    /// Newest last, and taken from there, so that spare connections age and go.
+    /// Each with the end of its life. Newest last, and taken from there, so that spare connections age and go.
     idle: Lock<Vec<(Connection, Instant)>>,
 }
 
@@ -48,106 +87,76 @@ impl Upstream {
         })
     }
 
-    pub(crate) fn files(settings: &config::Upstream) -> Vec<&std::path::Path> {
+    pub(crate) fn files(settings: &config::Upstream) -> Vec<&Path> {
         settings.tls.as_ref().map(tls::files).unwrap_or_default()
     }
 
     pub(super) fn take_idle(&self) -> Option<Connection> {
-        let mut idle = self.idle.lock();
-        let newest = idle
-            .iter()
-            .rposition(|(connection, _)| connection.sender.is_ready())?;
-        let (connection, since) = idle.remove(newest);
-        (since.elapsed() < MAX_IDLE).then_some(connection)
+        loop {
+            let (mut connection, end) = self.idle.lock().pop()?;
+            if Instant::now() < end && connection.is_quiet() {
+                return Some(connection);
+            }
+        }
+    }
+
+    /// `idle_hint` is how long the webhook says that it keeps the connection.
+    pub(super) fn keep(&self, connection: Connection, idle_hint: Option<Duration>) {
+        let max_idle = idle_hint.map_or(MAX_IDLE, |hint| MAX_IDLE.min(hint / 2));
+        if connection.buffer.is_empty() {
+            self.idle
+                .lock()
+                .push((connection, Instant::now() + max_idle));
+        }
     }
 
     pub(crate) fn close_idle(&self) {
-        self.idle.lock().retain(|(connection, since)| {
-            !connection.sender.is_closed() && since.elapsed() < MAX_IDLE
-        });
+        let now = Instant::now();
+        // They are closed once the lock is free again, since calls wait for it.
+        let _expired: Vec<_> = self
+            .idle
+            .lock()
+            .extract_if(.., |(_, end)| *end <= now)
+            .collect();
     }
 
-    pub(super) async fn connect(&self) -> Result<Connection, Unreachable> {
-        let (host, port) = match &self.address {
-            UpstreamAddress::Tcp { host, port } => (host.as_str(), *port),
+    pub(super) async fn connect(&self) -> Result<Connection, Failure> {
+        match &self.address {
+            UpstreamAddress::Tcp { host, port } => {
+                let connected = self.connect_tcp(host, *port).await;
+                connected.map_err(|error| Failure::Connect {
+                    address: format!("{host} port {port}"),
+                    error,
+                })
+            }
             UpstreamAddress::Unix(path) => {
-                let stream = UnixStream::connect(path).await;
-                return Connection::over(stream.map_err(|error| Unreachable::Connect {
+                let connected = connect_unix(path).await;
+                connected.map_err(|error| Failure::Connect {
                     address: path.display().to_string(),
                     error,
-                })?)
-                .await;
+                })
             }
-        };
-        let describe = |error| Unreachable::Connect {
-            address: format!("{host} port {port}"),
-            error,
-        };
-        let stream = TcpStream::connect((host, port)).await.map_err(describe)?;
-        stream.set_nodelay(true).map_err(describe)?;
-        match &self.tls {
+        }
+    }
+
+    async fn connect_tcp(&self, host: &str, port: u16) -> io::Result<Connection> {
+        let stream = TcpStream::connect((host, port)).await?;
+        stream.set_nodelay(true)?;
+        Ok(match &self.tls {
             Some((connector, name)) => {
-                Connection::over(
-                    connector
-                        .connect(name.clone(), stream)
-                        .await
-                        .map_err(describe)?,
-                )
-                .await
+                Connection::over(connector.connect(name.clone(), stream).await?)
             }
-            None => Connection::over(stream).await,
-        }
-    }
-
-    pub(super) fn relay(self: &Arc<Self>, body: Incoming, connection: Connection) -> Relayed {
-        Relayed {
-            body,
-            has_ended: false,
-            connection: Some(connection),
-            upstream: Arc::clone(self),
-        }
+            None => Connection::over(stream),
+        })
     }
 }
 
-/// The webhook's answer as it streams through. Its connection goes back to the pool if it was read to the end.
-pub(crate) struct Relayed {
-    body: Incoming,
-    has_ended: bool,
-    connection: Option<Connection>,
-    upstream: Arc<Upstream>,
-}
-
-impl Body for Relayed {
-    type Data = Bytes;
-    type Error = hyper::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        self.has_ended = frame.is_none();
-        Poll::Ready(frame)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.has_ended || self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-impl Drop for Relayed {
-    fn drop(&mut self) {
-        if let Some(connection) = self
-            .connection
-            .take()
-            .filter(|connection| self.is_end_stream() && !connection.sender.is_closed())
-        {
-            connection.set_deadline(None);
-            self.upstream.idle.lock().push((connection, Instant::now()));
+/// With a full backlog TCP would wait, and a Unix socket fails at once.
+async fn connect_unix(path: &Path) -> io::Result<Connection> {
+    loop {
+        match UnixStream::connect(path).await {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => sleep(BACKLOG_RETRY).await,
+            result => return result.map(Connection::over),
         }
     }
 }
