@@ -407,3 +407,57 @@ fn readiness_needs_keys_only_where_they_are_the_only_way_in() {
         assert_eq!(stage.launch(settings, &[]).admin("/readyz").status, 200);
     }
 }
+
+/// An issuer that has `stage.key`, and from its second answer on has `new` too and takes this long.
+fn issuer_that_adds(stage: &Stage, new: &SigningKey, seconds: f32) -> (TestServer, Value) {
+    let fetches = std::sync::Arc::new(std::sync::atomic::AtomicU32::new(0));
+    let [before, after] = [
+        json!([stage.key.jwk()]),
+        json!([stage.key.jwk(), new.jwk()]),
+    ]
+    .map(|keys| json!({"keys": keys}).to_string());
+    let handler = move |_| {
+        let is_first = fetches.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 0;
+        let (keys, seconds) = if is_first {
+            (before.clone(), 0.0)
+        } else {
+            (after.clone(), seconds)
+        };
+        async move {
+            tokio::time::sleep(std::time::Duration::from_secs_f32(seconds)).await;
+            Reply::new(keys.into())
+        }
+    };
+    let server = block_on(TestServer::tcp("127.0.0.1:0", None, handler)).unwrap();
+    let issuer = json!({"issuer": stage.issuer.url, "jwksUrl": format!("http://127.0.0.1:{}/", server.port)});
+    (server, json!({"issuers": [issuer]}))
+}
+
+#[test]
+fn a_new_key_from_a_slow_issuer_gets_a_retry_and_no_final_refusal() {
+    let (stage, new) = (Stage::default(), SigningKey::new(Algorithm::ES256).unwrap());
+    let (_issuer, settings) = issuer_that_adds(&stage, &new, 3.5);
+    let (proxy, call) = (stage.start(settings), stage.call_signed_by(&new));
+    let answer = proxy.send(&call);
+    assert_eq!(
+        (answer.status, answer.header("retry-after")),
+        (503, Some("1"))
+    );
+    pause(1.0);
+    assert_eq!(proxy.verdict(&call), "ok");
+}
+
+#[test]
+fn observe_does_not_hold_a_just_published_key_against_its_caller() {
+    for seconds in [0.0, 1.0] {
+        let (stage, new) = (Stage::default(), SigningKey::new(Algorithm::ES256).unwrap());
+        let (_issuer, settings) = issuer_that_adds(&stage, &new, seconds);
+        let proxy = stage.start(merged(settings, json!({"mode": "observe"})));
+        eventually("the first keys are there", || {
+            proxy.metric("keys", &[]) == 1.0
+        });
+        assert_eq!(proxy.verdict(&stage.call_signed_by(&new)), "ok");
+        assert_eq!(proxy.metric("would_refuse_total", &[]), 0.0);
+        assert_eq!(proxy.status()["routes"][0]["lastWouldRefuse"], Value::Null);
+    }
+}

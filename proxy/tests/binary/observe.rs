@@ -86,6 +86,7 @@ fn a_slow_body_and_many_connections_still_get_through() {
     assert_eq!(connection.answer().unwrap().verdict(), "ok");
     assert!(stage.seen().body() == &call.body);
     assert_eq!(proxy.verdict(&call), "ok");
+    assert_eq!(proxy.metric("would_refuse_total", &["overloaded"]), 1.0);
 }
 
 #[test]

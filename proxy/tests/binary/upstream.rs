@@ -228,7 +228,7 @@ fn a_caller_that_hangs_up_is_counted_once() {
 }
 
 /// A proxy, and its webhook's socket, which does nothing by itself.
-fn before_a_bare_socket(stage: &Stage) -> (Proxy, TcpListener) {
+pub(crate) fn before_a_bare_socket(stage: &Stage) -> (Proxy, TcpListener) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     (
         stage.start(
