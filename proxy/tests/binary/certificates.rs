@@ -82,6 +82,82 @@ fn pem_files_work_as_tools_and_people_save_them() {
 }
 
 #[test]
+fn a_key_is_read_by_its_content_whatever_its_label() {
+    let stage = Stage::default();
+    let inner = stage
+        .ca
+        .issue(&["inner.svc"])
+        .unwrap()
+        .server_config(Some(&stage.ca));
+    let webhook = block_on(Webhook::start("127.0.0.1:0", Some(inner.unwrap()))).unwrap();
+    let upstream = json!({
+        "url": format!("https://127.0.0.1:{}", webhook.server.port),
+        "verify": "none",
+        "clientCertFile": "tls.crt",
+        "clientKeyFile": "tls.key",
+    });
+    let mislabel = |pair: &Pair, label: &str, der: &[u8]| {
+        let key = pem("EC PARAMETERS", &[6, 8, 42, 134, 72, 206, 61, 3, 1, 7]) + &pem(label, der);
+        stage.files.put_pair(
+            "tls",
+            &Pair {
+                key,
+                ..pair.clone()
+            },
+        );
+    };
+    let pkcs8 = |pair: &Pair| KeyPair::from_pem(&pair.key).unwrap().serialize_der();
+
+    for algorithm in [&rcgen::PKCS_RSA_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256] {
+        let key = KeyPair::generate_for(algorithm).unwrap();
+        let pair = stage
+            .ca
+            .issue_with(&["hook.demo.svc"], key, |_| {})
+            .unwrap();
+        for (label, der) in [
+            ("PRIVATE KEY", inner_key(&pair)),
+            ("RSA PRIVATE KEY", pkcs8(&pair)),
+        ] {
+            mislabel(&pair, label, &der);
+            assert_eq!(
+                stage
+                    .start(json!({"upstream": upstream}))
+                    .verdict(&stage.call()),
+                "ok"
+            );
+        }
+    }
+    let ca = stage.ca.pair();
+    for (label, der) in [
+        ("RSA PRIVATE KEY", inner_key(&ca)),
+        ("EC PRIVATE KEY", pkcs8(&ca)),
+    ] {
+        mislabel(&ca, label, &der);
+        let proxy = stage.start(json!({"tls": {"issueFor": ["hook.demo.svc"]}}));
+        assert_eq!(proxy.verdict(&stage.call()), "ok");
+    }
+}
+
+#[test]
+fn a_v1_certificate_is_served() {
+    let (behind, front) = (Stage::default(), Stage::default());
+    let pair = behind
+        .ca
+        .issue_v1("hook.demo.svc", KeyPair::generate().unwrap())
+        .unwrap();
+    let (_, parsed) = x509_parser::pem::parse_x509_pem(pair.cert.as_bytes()).unwrap();
+    assert_eq!(parsed.parse_x509().unwrap().version().0, 0);
+    behind.files.put_pair("tls", &pair);
+    let served = behind.start(json!({}));
+    // The harness's client cannot read v1, so a second proxy pins the certificate.
+    front.files.put("pin.crt", &pair.cert);
+    let url = format!("https://{}", served.address());
+    let proxy = front.start(json!({"upstream": {"url": url, "pinnedCertFile": "pin.crt"}}));
+    assert_eq!(proxy.send(&Call::new("GET", "/healthz")).status, 200);
+    behind.seen();
+}
+
+#[test]
 fn unusable_pem_files_are_named_with_the_fix() {
     let stage = Stage::default();
     let (pair, other) = (

@@ -88,6 +88,63 @@ fn a_self_signed_ca_leaf_works_pinned_or_unverified() {
 }
 
 #[test]
+fn a_v1_certificate_works_pinned_or_unverified() {
+    let stage = Stage::default();
+    for algorithm in [
+        &rcgen::PKCS_RSA_SHA256,
+        &rcgen::PKCS_ECDSA_P256_SHA256,
+        &rcgen::PKCS_ECDSA_P384_SHA384,
+        &rcgen::PKCS_ED25519,
+    ] {
+        let key = rcgen::KeyPair::generate_for(algorithm).unwrap();
+        let pair = stage.ca.issue_v1("inner.svc", key).unwrap();
+        stage.files.put("pin.crt", &pair.cert);
+        for version in rustls::ALL_VERSIONS {
+            let tls = pair.server_config_for(&[version], None).unwrap();
+            let webhook = block_on(Webhook::start("127.0.0.1:0", Some(tls))).unwrap();
+            for trust in [
+                json!({"verify": "none"}),
+                json!({"pinnedCertFile": "pin.crt"}),
+            ] {
+                assert_eq!(
+                    verdict(&stage, &webhook, trust),
+                    "ok",
+                    "{algorithm:?} {version:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_pinned_certificate_is_not_enough_without_its_key() {
+    use rustls::{
+        ServerConfig,
+        crypto::aws_lc_rs,
+        sign::{CertifiedKey, SingleCertAndKey},
+    };
+
+    let stage = Stage::default();
+    let [pinned, other] = ["a", "b"].map(|name| stage.ca.issue(&[name]).unwrap());
+    stage.files.put("pin.crt", &pinned.cert);
+    let (_, pem) = x509_parser::pem::parse_x509_pem(pinned.cert.as_bytes()).unwrap();
+    let key = aws_lc_rs::sign::any_supported_type(&private_key(other.key.as_bytes()).unwrap());
+    let mismatched = CertifiedKey::new(vec![pem.contents.into()], key.unwrap());
+    for version in rustls::ALL_VERSIONS {
+        let tls = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_protocol_versions(&[version])
+            .unwrap()
+            .with_no_client_auth()
+            .with_cert_resolver(std::sync::Arc::new(SingleCertAndKey::from(
+                mismatched.clone(),
+            )));
+        let webhook = block_on(Webhook::start("127.0.0.1:0", Some(tls.into()))).unwrap();
+        let trust = json!({"pinnedCertFile": "pin.crt"});
+        assert_eq!(verdict(&stage, &webhook, trust), "upstream_unavailable");
+    }
+}
+
+#[test]
 fn a_client_certificate_is_presented_when_configured() {
     let stage = Stage::default();
     let webhook = https(&stage.ca.issue(&["inner.svc"]).unwrap(), Some(&stage.ca));

@@ -6,13 +6,17 @@ use std::{
 };
 
 use rustls::{
-    RootCertStore,
-    crypto::{CryptoProvider, aws_lc_rs},
+    CertificateError, DigitallySignedStruct, PeerMisbehaved, RootCertStore,
+    client::danger::HandshakeSignatureValid,
+    crypto::{CryptoProvider, aws_lc_rs, verify_tls13_signature_with_raw_key},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::CertifiedKey,
 };
 use webhook_auth_proxy_config::decode_text;
-use x509_parser::prelude::{FromDer, X509Certificate};
+use x509_parser::{
+    asn1_rs::Any,
+    prelude::{FromDer, X509Certificate},
+};
 
 pub type Chain = Vec<CertificateDer<'static>>;
 
@@ -43,9 +47,7 @@ pub enum Error {
     NoKey,
     #[error("the key is not the first certificate's. Use a matching pair")]
     KeyMismatch,
-    #[error(
-        "the pair is unusable ({0}). Use an X.509 v3 certificate with an RSA, ECDSA or Ed25519 key"
-    )]
+    #[error("the pair is unusable ({0}). Use an RSA, ECDSA or Ed25519 key")]
     UnusablePair(rustls::Error),
 }
 
@@ -76,14 +78,61 @@ pub fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, Error> {
     if text.contains("ENCRYPTED") {
         return Err(Error::EncryptedKey);
     }
-    PrivateKeyDer::from_pem_slice(text.as_bytes()).or(Err(Error::NoKey))
+    let labelled = PrivateKeyDer::from_pem_slice(text.as_bytes()).or(Err(Error::NoKey))?;
+    // Go goes by the content, so nobody notices a wrong label. Kyverno up to 1.16 writes one.
+    PrivateKeyDer::try_from(labelled.secret_der().to_vec()).or(Err(Error::NoKey))
 }
 
+/// Compares the keys itself, since rustls cannot read an X.509 v1 certificate.
 pub fn certified_key(chain: Chain, key: PrivateKeyDer<'static>) -> Result<CertifiedKey, Error> {
-    CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
-        rustls::Error::InconsistentKeys(_) => Error::KeyMismatch,
-        other => Error::UnusablePair(other),
-    })
+    let key = provider()
+        .key_provider
+        .load_private_key(key)
+        .map_err(Error::UnusablePair)?;
+    let leaf = parse(chain.first().ok_or(Error::NoCertificate)?)?;
+    if key
+        .public_key()
+        .is_some_and(|public| *public != *leaf.public_key().raw)
+    {
+        return Err(Error::KeyMismatch);
+    }
+    Ok(CertifiedKey::new(chain, key))
+}
+
+/// Whether the peer holds the certificate's key. Only the key is read, so X.509 v1 will do.
+pub fn verify_tls13_signature(
+    message: &[u8],
+    certificate: &CertificateDer<'_>,
+    signature: &DigitallySignedStruct,
+) -> Result<HandshakeSignatureValid, rustls::Error> {
+    let certificate = parse(certificate).or(Err(CertificateError::BadEncoding))?;
+    let key = certificate.public_key().raw.into();
+    let algorithms = provider().signature_verification_algorithms;
+    verify_tls13_signature_with_raw_key(message, &key, signature, &algorithms)
+}
+
+/// As [`verify_tls13_signature`]. In TLS 1.2 a scheme names no curve, so the key picks among its algorithms.
+pub fn verify_tls12_signature(
+    message: &[u8],
+    certificate: &CertificateDer<'_>,
+    signature: &DigitallySignedStruct,
+) -> Result<HandshakeSignatureValid, rustls::Error> {
+    let certificate = parse(certificate).or(Err(CertificateError::BadEncoding))?;
+    let key = certificate.public_key();
+    let key_algorithm = Any::from_der(key.raw).and_then(|(_, info)| Any::from_der(info.data));
+    let (_, key_algorithm) = key_algorithm.or(Err(CertificateError::BadEncoding))?;
+
+    let mut schemes = provider().signature_verification_algorithms.mapping.iter();
+    let (_, algorithms) = schemes
+        .find(|(scheme, _)| *scheme == signature.scheme)
+        .ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
+    algorithms
+        .iter()
+        .find(|algorithm| *algorithm.public_key_alg_id() == *key_algorithm.data)
+        .ok_or(CertificateError::BadSignature)?
+        .verify_signature(&key.subject_public_key.data, message, signature.signature())
+        .or(Err(CertificateError::BadSignature))?;
+    Ok(HandshakeSignatureValid::assertion())
 }
 
 pub fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, Error> {

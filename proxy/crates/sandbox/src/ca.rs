@@ -3,9 +3,12 @@ use std::{fs, io, path::Path, sync::Arc};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
-use rustls::{ServerConfig, server::WebPkiClientVerifier};
+use rustls::{
+    DEFAULT_VERSIONS, ServerConfig, SupportedProtocolVersion, server::WebPkiClientVerifier,
+    sign::SingleCertAndKey,
+};
 
-use crate::Fallible;
+use crate::{Fallible, version1};
 use webhook_auth_proxy_auth::pki;
 
 /// A certificate and its key, as PEM.
@@ -24,6 +27,14 @@ impl Pair {
 
     /// With a `client_ca`, callers must present a certificate from it.
     pub fn server_config(&self, client_ca: Option<&Ca>) -> Fallible<Arc<ServerConfig>> {
+        self.server_config_for(DEFAULT_VERSIONS, client_ca)
+    }
+
+    pub fn server_config_for(
+        &self,
+        versions: &[&'static SupportedProtocolVersion],
+        client_ca: Option<&Ca>,
+    ) -> Fallible<Arc<ServerConfig>> {
         let clients = match client_ca {
             Some(ca) => WebPkiClientVerifier::builder_with_provider(
                 pki::roots(ca.pem().as_bytes())?,
@@ -37,11 +48,12 @@ impl Pair {
             pki::private_key(self.key.as_bytes())?,
         );
         let builder = ServerConfig::builder_with_provider(pki::provider())
-            .with_safe_default_protocol_versions()?;
+            .with_protocol_versions(versions)?;
+        let key = SingleCertAndKey::from(pki::certified_key(chain, key)?);
         Ok(Arc::new(
             builder
                 .with_client_cert_verifier(clients)
-                .with_single_cert(chain, key)?,
+                .with_cert_resolver(Arc::new(key)),
         ))
     }
 }
@@ -77,6 +89,13 @@ impl Ca {
     /// A leaf for servers and clients alike. The first name is also its Common Name.
     pub fn issue(&self, names: &[&str]) -> Fallible<Pair> {
         self.issue_with(names, KeyPair::generate()?, |_| {})
+    }
+
+    /// An X.509 v1 leaf, as `openssl x509 -req` makes when it is given no extensions.
+    pub fn issue_v1(&self, common_name: &str, key: KeyPair) -> Fallible<Pair> {
+        let Pair { cert, key } = self.issue_with(&[common_name], key, |_| {})?;
+        let cert = version1::downgrade(&cert, self.0.key())?;
+        Ok(Pair { cert, key })
     }
 
     pub fn issue_with(

@@ -6,6 +6,7 @@ mod ca;
 mod issuer;
 mod server;
 mod token;
+mod version1;
 mod webhook;
 
 pub use ca::{Ca, Pair};

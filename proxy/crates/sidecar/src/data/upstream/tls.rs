@@ -5,7 +5,6 @@ use std::{path::Path, sync::Arc};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, InvalidDnsNameError, ServerName, UnixTime},
     sign::SingleCertAndKey,
 };
@@ -47,12 +46,7 @@ pub(super) fn connector(
     let builder = ClientConfig::builder_with_provider(pki::provider())
         .with_safe_default_protocol_versions()
         .map_err(TlsError::Versions)?;
-    let without_ca = |pin| {
-        Arc::new(WithoutCa {
-            pin,
-            algorithms: pki::provider().signature_verification_algorithms,
-        })
-    };
+    let without_ca = |pin| Arc::new(WithoutCa { pin });
     let builder = match &settings.trust {
         UpstreamTrust::Ca(path) => {
             builder.with_root_certificates(pki::roots(next_file()).map_err(in_file(path))?)
@@ -87,7 +81,6 @@ pub(super) fn connector(
 #[derive(Debug)]
 struct WithoutCa {
     pin: Option<CertificateDer<'static>>,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ServerCertVerifier for WithoutCa {
@@ -113,7 +106,7 @@ impl ServerCertVerifier for WithoutCa {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        pki::verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -122,10 +115,12 @@ impl ServerCertVerifier for WithoutCa {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        pki::verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        pki::provider()
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }
