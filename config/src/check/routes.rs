@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use super::{Checker, transport::bare_origin};
 use crate::{Audience, Binding, OnRefusal, Route, RouteType, SubresourceKind, decode_path, file};
 
@@ -39,16 +41,13 @@ impl Checker<'_> {
                 route.kind == RouteType::Probe,
             )
         };
-        let mut routes: Vec<Route> = Vec::new();
+        let (mut routes, mut taken) = (Vec::new(), HashSet::new());
         for (index, file) in files.into_iter().enumerate() {
             let key = format!("routes[{index}]");
             let Some(route) = self.route(&key, file) else {
                 continue;
             };
-            if routes
-                .iter()
-                .any(|earlier| identity(earlier) == identity(&route))
-            {
+            if !taken.insert(identity(&route)) {
                 self.error(
                     &key,
                     format!("{route} has a route already, and only one can match. Merge the two"),

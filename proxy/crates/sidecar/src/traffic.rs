@@ -66,13 +66,16 @@ impl Default for Traffic {
 impl Traffic {
     /// Routes that stay keep their history.
     pub(crate) fn updated(&self, routes: &[Route]) -> Self {
+        let known: BTreeMap<_, _> = self
+            .routes
+            .iter()
+            .map(|old| (old.identity(), old))
+            .collect();
         let traffic = |route: &Route| {
             let (name, kind) = (route.to_string(), Some(route.kind));
-            let kept = self
-                .routes
-                .iter()
-                .find(|old| *old.name == name && old.kind == kind);
-            kept.cloned()
+            let kept = known.get(&(name.as_str(), kind == Some(RouteType::Probe)));
+            kept.filter(|old| old.kind == kind)
+                .map(|old| Arc::clone(old))
                 .unwrap_or_else(|| RouteTraffic::new(name.into(), kind))
         };
         Self {
@@ -145,6 +148,11 @@ impl RouteTraffic {
             duration,
             seen: Lock::default(),
         })
+    }
+
+    /// Only a probe can share its name with another route.
+    fn identity(&self) -> (&str, bool) {
+        (&self.name, self.kind == Some(RouteType::Probe))
     }
 
     pub(crate) fn count(&self, outcome: Outcome, reason: Option<Reason>, duration: Duration) {
