@@ -19,6 +19,37 @@ const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const RENEW_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// How long after a change of CA the old one is still served for.
 const OVERLAP: Duration = HOUR;
+/// Each adds a certificate to every handshake.
+const MAX_RETIRED: usize = 4;
+/// A clock that steps back by more than this gets a new leaf, long before the backdating is used up.
+const CLOCK_STEP: Duration = Duration::from_secs(60);
+
+/// How a leaf of the proxy's own making came about.
+pub(crate) struct Issued {
+    by: Arc<Authority>,
+    at: SystemTime,
+    /// Earlier CAs that verify it too, newest first, each with the end of its overlap.
+    retired: Vec<(Arc<Authority>, SystemTime)>,
+}
+
+impl Issued {
+    fn is_due(&self, now: SystemTime) -> bool {
+        now >= self.at + RENEW_AFTER
+            || now + CLOCK_STEP < self.at
+            || self.retired.iter().any(|(_, until)| *until <= now)
+    }
+
+    /// The CAs that must go on verifying, beside `next`.
+    fn overlaps(&self, next: &Authority, now: SystemTime) -> Vec<(Arc<Authority>, SystemTime)> {
+        let latest = now + OVERLAP;
+        std::iter::once((Arc::clone(&self.by), latest))
+            .chain(self.retired.iter().cloned())
+            .filter(|(old, until)| now < *until && old.can_bridge_to(next))
+            .map(|(old, until)| (old, until.min(latest)))
+            .take(MAX_RETIRED)
+            .collect()
+    }
+}
 
 pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -47,58 +78,60 @@ impl Authority {
         }))
     }
 
-    /// A leaf for `names`.
+    fn can_bridge_to(&self, next: &Self) -> bool {
+        self.chain != next.chain && self.allows_intermediates && next.allows_intermediates
+    }
+
+    /// A leaf for `names`, to follow `previous`.
     ///
-    /// A new CA reaches this pod and the API server's `caBundle` at different moments. So after a change from
-    /// `previous`, the leaf hangs from an intermediate that both have signed, and either bundle trusts it.
+    /// A new CA reaches this pod and the API server's `caBundle` at different moments. So after a change,
+    /// the leaf hangs from an intermediate that the old CA and the new have signed, and either bundle trusts it.
     pub(crate) fn issue(
         self: &Arc<Self>,
         names: &[String],
-        previous: Option<&Self>,
+        previous: Option<&Serving>,
         now: SystemTime,
     ) -> Result<Serving, Error> {
-        let previous = previous.filter(|old| {
-            old.chain != self.chain && old.allows_intermediates && self.allows_intermediates
-        });
-        let (chain, key) = self.sign(names, previous, now).map_err(Error::Issue)?;
+        let previous = previous.and_then(|serving| serving.issued.as_ref());
+        let retired = previous.map_or_else(Vec::new, |issued| issued.overlaps(self, now));
+        let (chain, key) = self.sign(names, &retired, now).map_err(Error::Issue)?;
         let mut serving = Serving::new(chain, key.into())?;
         serving.not_after = serving.not_after.min(self.not_after);
-        serving.renewal = Some((
-            Arc::clone(self),
-            now + if previous.is_some() {
-                OVERLAP
-            } else {
-                RENEW_AFTER
-            },
-        ));
+        serving.issued = Some(Issued {
+            by: Arc::clone(self),
+            at: now,
+            retired,
+        });
         Ok(serving)
     }
 
     fn sign(
         &self,
         names: &[String],
-        previous: Option<&Self>,
+        retired: &[(Arc<Self>, SystemTime)],
         now: SystemTime,
     ) -> Result<(pki::Chain, KeyPair), rcgen::Error> {
         let key = KeyPair::generate()?;
         let mut leaf = params("webhook-auth-proxy", names, now)?;
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let mut chain: pki::Chain = match previous {
-            None => vec![leaf.signed_by(&key, &self.issuer)?.into()],
-            Some(previous) => {
-                let bridge_key = KeyPair::generate()?;
-                let mut bridge = params("webhook-auth-proxy bridge", &[], now)?;
-                bridge.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-                bridge.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-                vec![
-                    leaf.signed_by(&key, &Issuer::from_params(&bridge, &bridge_key))?
-                        .into(),
-                    bridge.signed_by(&bridge_key, &self.issuer)?.into(),
-                    bridge.signed_by(&bridge_key, &previous.issuer)?.into(),
-                ]
+        let mut chain = pki::Chain::new();
+        if retired.is_empty() {
+            chain.push(leaf.signed_by(&key, &self.issuer)?.into());
+        } else {
+            let bridge_key = KeyPair::generate()?;
+            let mut bridge = params("webhook-auth-proxy bridge", &[], now)?;
+            bridge.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+            bridge.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+            chain.push(
+                leaf.signed_by(&key, &Issuer::from_params(&bridge, &bridge_key))?
+                    .into(),
+            );
+            chain.push(bridge.signed_by(&bridge_key, &self.issuer)?.into());
+            for (old, _) in retired {
+                chain.push(bridge.signed_by(&bridge_key, &old.issuer)?.into());
             }
-        };
+        }
         // The CA may itself be an intermediate.
         chain.extend(self.chain.iter().cloned());
         Ok((chain, key))
@@ -125,8 +158,8 @@ fn params(
 impl Serving {
     /// The next leaf, if this one is the proxy's own and its time has come.
     pub(crate) fn renewed(&self, names: &[String], now: SystemTime) -> Option<Result<Self, Error>> {
-        let (authority, _) = self.renewal.as_ref().filter(|(_, due)| *due <= now)?;
-        Some(authority.issue(names, None, now))
+        let issued = self.issued.as_ref().filter(|issued| issued.is_due(now))?;
+        Some(issued.by.issue(names, Some(self), now))
     }
 }
 
@@ -156,7 +189,8 @@ mod tests {
     #[test]
     fn the_bridge_to_an_old_ca_ends_with_the_overlap() {
         let (names, now) = (["hook.demo.svc".to_owned()], SystemTime::now());
-        let bridged = authority().issue(&names, Some(&authority()), now).unwrap();
+        let first = authority().issue(&names, None, now).unwrap();
+        let bridged = authority().issue(&names, Some(&first), now).unwrap();
         assert_eq!(bridged.key.cert.len(), 4);
         assert_eq!(
             bridged
@@ -168,5 +202,35 @@ mod tests {
                 .len(),
             2
         );
+    }
+
+    #[test]
+    fn loading_the_same_ca_again_neither_ends_nor_extends_the_overlap() {
+        let (names, now, new) = (["hook.demo.svc".to_owned()], SystemTime::now(), authority());
+        let first = authority().issue(&names, None, now).unwrap();
+        let bridged = new.issue(&names, Some(&first), now).unwrap();
+        let again = new
+            .issue(&names, Some(&bridged), now + OVERLAP / 2)
+            .unwrap();
+        assert_eq!(again.key.cert.len(), 4);
+        let after = again.renewed(&names, now + OVERLAP).unwrap().unwrap();
+        assert_eq!(after.key.cert.len(), 2);
+    }
+
+    #[test]
+    fn a_clock_that_steps_back_gets_a_valid_leaf_and_keeps_the_overlap() {
+        let (names, now) = (["hook.demo.svc".to_owned()], SystemTime::now());
+        let ahead = now + 48 * HOUR;
+        let first = authority().issue(&names, None, ahead).unwrap();
+        let early = authority().issue(&names, Some(&first), ahead).unwrap();
+        assert!(early.renewed(&names, ahead - CLOCK_STEP).is_none());
+
+        let corrected = early.renewed(&names, now).unwrap().unwrap();
+        assert_eq!(corrected.key.cert.len(), 4);
+        for der in &corrected.key.cert {
+            assert!(pki::parse(der).unwrap().validity().is_valid());
+        }
+        assert!(corrected.renewed(&names, now).is_none());
+        assert!(corrected.renewed(&names, now + OVERLAP).is_some());
     }
 }

@@ -13,7 +13,7 @@ use rustls::{
 };
 use webhook_auth_proxy_config::TlsVersion;
 
-use self::issuing::Authority;
+use self::issuing::Issued;
 use crate::data::handshake::ProofOfPossession;
 use webhook_auth_proxy_auth::pki;
 
@@ -38,8 +38,8 @@ pub enum Error {
 pub(crate) struct Serving {
     pub key: Arc<CertifiedKey>,
     pub not_after: SystemTime,
-    /// For a leaf of the proxy's own making: its CA, and when to issue the next.
-    pub renewal: Option<(Arc<Authority>, SystemTime)>,
+    /// For a leaf of the proxy's own making.
+    issued: Option<Issued>,
 }
 
 impl Serving {
@@ -49,7 +49,7 @@ impl Serving {
         Ok(Self {
             key: Arc::new(pki::certified_key(chain, key)?),
             not_after,
-            renewal: None,
+            issued: None,
         })
     }
 

@@ -91,9 +91,6 @@ impl FileSource for config::Tls {
         if self.issue_for.is_empty() {
             return Ok(Serving::new(chain, key).map_err(in_file(&key_name))?);
         }
-        let previous = previous
-            .and_then(|serving| serving.renewal.as_ref())
-            .map(|(authority, _)| &**authority);
         let authority = Authority::new(chain, key).map_err(in_file(&cert_name))?;
         Ok(authority.issue(&self.issue_for, previous, now)?)
     }
