@@ -270,3 +270,50 @@ fn min_version_keeps_out_tls_1_2() {
             .is_err()
     );
 }
+
+#[test]
+fn the_overlap_outlasts_a_failed_read_and_another_change_of_ca() {
+    let stage = Stage::default();
+    let [second, third] = ["second", "third"].map(|name| Ca::new(name).unwrap());
+    stage.files.put_pair("tls", &stage.ca.pair());
+    let proxy = stage.start(json!({"tls": {"issueFor": ["hook.demo.svc"]}}));
+    stage.files.put_pair("tls", &second.pair());
+    eventually("the second CA is served", || trusts(&second, &proxy));
+
+    let is_failing = || proxy.status()["reloadErrors"]["certificate"].is_string();
+    stage.files.put("tls.key", "");
+    eventually("the read fails", is_failing);
+    stage.files.put_pair("tls", &second.pair());
+    eventually("the read works", || !is_failing());
+    assert!(trusts(&stage.ca, &proxy) && trusts(&second, &proxy));
+
+    stage.files.put_pair("tls", &third.pair());
+    eventually("the third CA is served", || trusts(&third, &proxy));
+    assert!(trusts(&stage.ca, &proxy) && trusts(&second, &proxy));
+}
+
+#[test]
+fn a_late_certificate_is_no_error_but_a_lost_one_is() {
+    let stage = Stage::default();
+    let proxy = stage.launch(
+        json!({"tls": {"certFile": "late.crt", "keyFile": "late.key"}}),
+        &[],
+    );
+    let waiting = || proxy.await_logged("not there yet; waiting for it");
+    assert_eq!(waiting()[0]["component"], "certificate");
+    let empty = Pair {
+        cert: String::new(),
+        key: String::new(),
+    };
+    stage.files.put_pair("late", &empty);
+    eventually("the empty files are seen", || waiting().len() >= 2);
+    stage
+        .files
+        .put_pair("late", &stage.ca.issue(&["hook.demo.svc"]).unwrap());
+    proxy.await_logged("reloaded");
+    assert!(!proxy.process.output().contains("ERROR"));
+
+    stage.files.put_pair("late", &empty);
+    let lost = proxy.await_logged("cannot load; the last good one, if any, stays in force");
+    assert_eq!(lost[0]["level"], "ERROR");
+}

@@ -34,7 +34,7 @@ pub enum Error {
 #[error("{}: {problem}", path.display())]
 pub struct InFile<E> {
     path: PathBuf,
-    problem: E,
+    pub(crate) problem: E,
 }
 
 /// For `map_err`: says which file a problem is in.

@@ -1,11 +1,12 @@
 //! Why a file, or a Secret, is not in force.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{io::ErrorKind, path::PathBuf, sync::Arc};
 
+use ::http::StatusCode;
 use webhook_auth_proxy_auth::{JwksError, pki};
 
 use crate::{
-    control::{api, certificate},
+    control::{api, certificate, http},
     data::upstream::TlsError,
     files::{self, InFile},
 };
@@ -60,6 +61,28 @@ pub enum LoadError {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
 pub(super) struct Problem(Arc<LoadError>);
+
+impl Problem {
+    /// Whether nothing has been written yet. Many webhooks make their Secret only once they run.
+    pub(super) fn is_absence(&self) -> bool {
+        match &*self.0 {
+            LoadError::File(files::Error::Unreadable { cause, .. }) => {
+                cause.kind() == ErrorKind::NotFound
+            }
+            LoadError::Pem(file) | LoadError::Upstream(TlsError::Pem(file)) => {
+                matches!(file.problem, pki::Error::Empty)
+            }
+            LoadError::SecretUnreadable { cause, .. } => {
+                matches!(
+                    cause,
+                    api::Error::Http(http::Error::Status(_, StatusCode::NOT_FOUND))
+                )
+            }
+            LoadError::SecretIncomplete { .. } => true,
+            _ => false,
+        }
+    }
+}
 
 impl From<LoadError> for Problem {
     fn from(error: LoadError) -> Self {

@@ -110,8 +110,13 @@ impl<S: FileSource> Mounted<S> {
         let loaded = contents
             .clone()
             .and_then(|contents| Ok(source.load(&contents, self.value.as_deref(), now)?));
-        if self.tried.is_some() || loaded.is_err() {
-            report(S::COMPONENT, loaded.as_ref().err());
+        match &loaded {
+            Err(problem) if self.value.is_none() && problem.is_absence() => {
+                let (component, cause) = (S::COMPONENT, problem.to_string());
+                tracing::warn!(component, cause, "not there yet; waiting for it");
+            }
+            Ok(_) if self.tried.is_none() => {}
+            _ => report(S::COMPONENT, loaded.as_ref().err()),
         }
         self.tried = Some((source.clone(), contents));
         match loaded {
