@@ -88,6 +88,10 @@ impl Daemon {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 
+    pub fn hang_up(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();
+    }
+
     pub fn exit_code(&mut self) -> Option<i32> {
         eventually("the process exits", || {
             self.child.try_wait().unwrap().is_some()

@@ -13,7 +13,11 @@ pub(crate) mod shutdown;
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use metrics_exporter_prometheus::PrometheusHandle;
-use tokio::{runtime::Builder, sync::oneshot};
+use tokio::{
+    runtime::Builder,
+    signal::unix::{SignalKind, signal},
+    sync::oneshot,
+};
 use webhook_auth_proxy_config::Config;
 
 use self::reload::{Mounts, Reloader};
@@ -87,6 +91,7 @@ async fn launch(
     config: Config,
     addresses: Vec<SocketAddr>,
 ) -> Result<(Control, impl Future<Output = ()>), StartError> {
+    let hangup = signal(SignalKind::hangup()).map_err(StartError::Signals)?;
     let metrics = metric::install();
     let admin_listeners = listener::bind(&config.admin_listen).map_err(StartError::AdminListen)?;
     let mut reloader = Reloader::new(&path, config, Mounts);
@@ -100,7 +105,7 @@ async fn launch(
     admin::spawn(admin_listeners, &process, &metrics);
     let work = async move {
         tokio::select! {
-            () = reloader.follow(&process.snapshot) => {}
+            () = reloader.follow(&process.snapshot, hangup) => {}
             () = upkeep(&process, &metrics) => {}
             () = owner.closed() => {}
         }

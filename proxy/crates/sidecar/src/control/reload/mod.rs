@@ -16,7 +16,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use tokio::{sync::Notify, time::timeout};
+use tokio::{signal::unix::Signal, sync::Notify, time::sleep};
 use webhook_auth_proxy_config::{self as config, Config, Mode, TlsSource};
 
 pub(super) use self::mounted::Mounts;
@@ -100,9 +100,17 @@ impl<D: Disk> Reloader<D> {
     }
 
     /// Keeps `published` up to date, for ever.
-    pub(super) async fn follow(mut self, published: &ArcSwap<Snapshot>) {
+    pub(super) async fn follow(mut self, published: &ArcSwap<Snapshot>, mut hangup: Signal) {
         loop {
-            let _ = timeout(POLL_INTERVAL, self.wake.notified()).await;
+            tokio::select! {
+                () = sleep(POLL_INTERVAL) => {}
+                () = self.wake.notified() => {}
+                _ = hangup.recv() => {
+                    tracing::info!("reading the files again, on SIGHUP");
+                    // An edit takes two polls.
+                    self.wake.notify_one();
+                }
+            }
             if self.poll(SystemTime::now()).await {
                 match self.snapshot(Some(&published.load())) {
                     Ok(snapshot) => published.store(Arc::new(snapshot)),
