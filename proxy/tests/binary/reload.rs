@@ -199,3 +199,68 @@ fn a_setting_that_needs_a_restart_says_so_and_the_rest_applies() {
         "listen"
     );
 }
+
+#[test]
+fn removed_routes_and_issuers_lose_their_metrics() {
+    let stage = Stage::default();
+    let second = block_on(OidcIssuer::start(&stage.ca, &[], &stage.key)).unwrap();
+    let [kept, gone] =
+        [&stage.issuer, &second].map(|issuer| json!({"issuer": issuer.url, "caFile": "ca.crt"}));
+    let routes =
+        |paths: &[&str]| -> Vec<_> { paths.iter().map(|path| json!({"path": path})).collect() };
+    let proxy = stage.start(json!({
+        "mode": "observe", "issuers": [kept, gone], "routes": routes(&["/validate", "/validate-old", "/a\"b"]),
+    }));
+    for path in ["/validate", "/validate-old", "/a%22b"] {
+        proxy.send(&stage.anonymous().target(path));
+    }
+    let issuer = format!("\"{}\"", second.url);
+    eventually("both have metrics", || {
+        proxy.metric("key_fetches_total", &[&issuer]) > 0.0
+            && proxy.metric("requests_total", &[]) == 3.0
+    });
+
+    stage.configure(
+        json!({"mode": "observe", "issuers": [kept], "routes": routes(&["/validate", "/a\"b"])}),
+    );
+    eventually("their series are gone", || {
+        let text = proxy.admin("/metrics").body;
+        !text.contains("/validate-old") && !text.contains(&issuer)
+    });
+    for name in [
+        "requests_total",
+        "would_refuse_total",
+        "request_duration_seconds_count",
+    ] {
+        assert_eq!(proxy.metric(name, &[]), 2.0, "{name}");
+    }
+    assert!(proxy.metric("key_fetches_total", &[&stage.issuer.url]) > 0.0);
+}
+
+#[test]
+fn ten_thousand_routes_load_and_keep_their_history_over_a_reload() {
+    let stage = Stage::default();
+    let mut routes: Vec<_> = (0..10_000)
+        .map(|index| json!({"path": format!("/v{index}")}))
+        .collect();
+    let proxy = stage.start(json!({"routes": routes}));
+    assert_eq!(proxy.verdict(&stage.call_as("/v9999", "*")), "ok");
+    routes.reverse();
+    stage.configure(json!({"routes": routes}));
+    eventually("the new order is in force", || {
+        proxy.status()["routes"][0]["route"] == "/v9999"
+    });
+    assert_eq!(proxy.status()["routes"][0]["accepted"], 1);
+}
+
+#[test]
+fn sighup_reads_the_files_again_and_ends_nothing() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({}));
+    let mut connection = proxy.connect();
+    assert_eq!(connection.send(&stage.call()).verdict(), "ok");
+    proxy.process.hang_up();
+    proxy.await_logged("reading the files again, on SIGHUP");
+    assert_eq!(connection.send(&stage.call()).verdict(), "ok");
+    assert_eq!(proxy.admin("/readyz").status, 200);
+}

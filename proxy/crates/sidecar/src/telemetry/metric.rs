@@ -1,7 +1,11 @@
 //! Every metric's name and meaning. No label comes from a request.
 
+use std::collections::HashSet;
+
 use metrics::Recorder;
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle, PrometheusRecorder};
+use metrics_exporter_prometheus::{
+    PrometheusBuilder, PrometheusHandle, PrometheusRecorder, formatting::sanitize_label_value,
+};
 
 macro_rules! table {
     ($($constant:ident $describe:ident $name:literal $help:literal;)+) => {
@@ -61,4 +65,20 @@ pub fn render_gauges(set: impl FnOnce()) -> String {
     let recorder = recorder();
     metrics::with_local_recorder(&recorder, set);
     recorder.handle().render()
+}
+
+/// Leaves out the series whose first label is `label`, with a value that is not in `live`.
+/// The recorder has no way to remove one.
+pub(crate) fn retain<'a>(text: &str, label: &str, live: impl Iterator<Item = &'a str>) -> String {
+    let live: HashSet<_> = live.map(sanitize_label_value).collect();
+    let opening = format!("{label}=\"");
+    let is_live = |line: &&str| {
+        let labels = line.split_once('{').map_or("", |(_, labels)| labels);
+        // A value may hold an escaped quote, so any of them could be the closing one.
+        labels.strip_prefix(&opening).is_none_or(|rest| {
+            rest.match_indices('"')
+                .any(|(end, _)| live.contains(&rest[..end]))
+        })
+    };
+    text.split_inclusive('\n').filter(is_live).collect()
 }

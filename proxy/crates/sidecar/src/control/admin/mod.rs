@@ -12,7 +12,10 @@ use hyper_util::rt::TokioIo;
 use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::{net::TcpListener, time::timeout};
 
-use crate::data::{listener, process::Process, slots::Slots};
+use crate::{
+    data::{listener, process::Process, slots::Slots},
+    telemetry::metric,
+};
 
 /// Slots of its own: a flood here cannot touch admission calls, nor push out the kubelet.
 const MAX_CONNECTIONS: usize = 64;
@@ -62,6 +65,19 @@ async fn accept(
     }
 }
 
+/// The counters and histograms of the routes and issuers that are in force.
+fn counted(process: &Process, metrics: &PrometheusHandle) -> String {
+    let snapshot = process.snapshot.load();
+    let routes = snapshot
+        .traffic
+        .routes
+        .iter()
+        .chain([&snapshot.traffic.unrouted]);
+    let text = metric::retain(&metrics.render(), "route", routes.map(|route| &*route.name));
+    let issuers = snapshot.keyring.sources().iter();
+    metric::retain(&text, "issuer", issuers.map(|source| source.name()))
+}
+
 fn answer<B>(
     process: &Process,
     metrics: &PrometheusHandle,
@@ -84,7 +100,7 @@ fn answer<B>(
         "/metrics" => (
             StatusCode::OK,
             "text/plain; version=0.0.4; charset=utf-8",
-            metrics.render() + &report::gauges(process),
+            counted(process, metrics) + &report::gauges(process),
         ),
         "/status" => {
             let json = serde_json::to_string_pretty(&report::status(process)).unwrap_or_default();
