@@ -53,6 +53,18 @@ fn all_twelve_algorithms_verify() {
 }
 
 #[test]
+fn a_key_set_of_two_megabytes_is_read_to_its_last_key() {
+    let (stage, other) = (Stage::default(), new_key().jwk());
+    // Many keys, and many entries that are none: the worst case for a reader that builds a tree.
+    for filler in [other.to_string(), "{}".into()] {
+        let fill = format!("{filler},").repeat(2_000_000 / (filler.len() + 1));
+        let document = format!(r#"{{"keys": [{fill}{}]}}"#, stage.key.jwk());
+        stage.issuer.answer_jwks_with(StatusCode::OK, &document);
+        assert_eq!(stage.start(json!({})).verdict(&stage.call()), "ok");
+    }
+}
+
+#[test]
 fn several_issuers_each_vouch_only_for_their_own_tokens() {
     let stage = Stage::default();
     let (by_url, by_file) = (new_key(), new_key());
