@@ -234,3 +234,38 @@ fn the_api_server_repeats_a_call_that_never_reached_the_webhook() {
         assert_eq!(webhook.take_requests().len(), 1);
     });
 }
+
+#[test]
+fn a_write_under_a_fail_open_hook_does_not_wait_for_a_webhook_that_is_down() {
+    let site = started("*", PATHS);
+    let ignore = json!({"failurePolicy": "Ignore"});
+    let injected = Manifests::product("demo").hook(ignore.clone()).inject(&[]);
+    let down = format!("http://127.0.0.1:{}", free_port());
+    let settings = json!({"routes": injected.config()["routes"], "upstream": {"url": down}});
+    let proxy = site.launch_proxy(settings).ready();
+    site.register("Validating", "/validate", ignore);
+    let tries = || proxy.metric("requests_total", &["failed", "upstream_unavailable"]);
+    eventually("the hook applies", || {
+        site.cluster.try_write("probe").succeeds();
+        tries() > 0.0
+    });
+
+    let (before, start) = (tries(), std::time::Instant::now());
+    site.cluster.must("create configmap admitted");
+    println!("the write took {:?}", start.elapsed());
+    assert_eq!(
+        tries() - before,
+        11.0,
+        "one call and client-go's ten retries"
+    );
+
+    let audience = format!("https://{}/validate", site.host());
+    let token = site
+        .cluster
+        .attested_token(&audience, "*", "validating/demo");
+    let answer = proxy.send(&site.stage.anonymous().token(&token));
+    assert_eq!(
+        (answer.status, answer.header("retry-after")),
+        (502, Some("0"))
+    );
+}

@@ -103,6 +103,47 @@ fn kyverno_is_found_without_any_webhook_configuration() {
 }
 
 #[test]
+fn kyvernos_ignore_paths_fail_open_and_keep_a_patchs_rules() {
+    let kyverno = like("kyverno/kyverno:v1.16.0", &["--tlsSecretName=pair"])
+        .without("ValidatingWebhookConfiguration");
+    let files = Volume::default();
+    let patch =
+        "routes: [{prefix: /validate, onRefusal: deny}, {prefix: /mutate, failsOpen: false}]";
+    let flags = ["--config-patch", &files.put("patch.yaml", patch)];
+    assert!(
+        !kyverno
+            .try_inject(&flags)
+            .stderr
+            .contains("the patch's route")
+    );
+    let open_routes = |flags: &[&str]| {
+        let mut routes = kyverno.inject(flags).config()["routes"]
+            .as_array()
+            .unwrap()
+            .clone();
+        routes.retain(|route| route["failsOpen"] == true && route["prefix"].is_string());
+        routes
+    };
+    assert_eq!(open_routes(&[])[1]["prefix"], "/mutate/ignore");
+    assert_eq!(
+        open_routes(&flags),
+        [json!({
+            "prefix": "/validate/ignore",
+            "configurations": ["validating/kyverno-resource-validating-webhook-cfg"],
+            "onRefusal": "deny",
+            "failsOpen": true,
+        })]
+    );
+}
+
+#[test]
+fn istiod_does_not_fail_open_though_its_chart_says_so() {
+    let istiod = like("pilot", &[]).hook(json!({"failurePolicy": "Ignore"}));
+    let injected = istiod.inject(&["--tls-secret", "istiod-tls"]);
+    assert!(!injected.config_files()[0].contains("failsOpen"));
+}
+
+#[test]
 fn gatekeeper_keeps_tls_1_3() {
     let injected = assert_recognised(
         &like("gatekeeper:v3", &["--port=9443"]),

@@ -162,3 +162,21 @@ fn a_component_never_replaces_a_users_kustomization() {
             .succeeds();
     }
 }
+
+#[test]
+fn a_route_fails_open_only_if_all_its_hooks_do() {
+    let fails_open = |manifests: &Manifests, flags: &[&str]| {
+        manifests.inject(flags).config()["routes"][0]["failsOpen"].clone()
+    };
+    let open = product().hook(json!({"failurePolicy": "Ignore"}));
+    assert_eq!(fails_open(&product(), &[]), Value::Null);
+    assert_eq!(fails_open(&open, &[]), true);
+
+    let files = Volume::default();
+    let patch = files.put("patch.yaml", "routes: [{failsOpen: false}]");
+    assert_eq!(fails_open(&open, &["--config-patch", &patch]), false);
+
+    let closed = product().get("ValidatingWebhookConfiguration").clone();
+    let mixed = open.with(merged(closed, json!({"metadata": {"name": "closed"}})));
+    assert_eq!(fails_open(&mixed, &[]), Value::Null);
+}

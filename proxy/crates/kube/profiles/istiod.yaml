@@ -12,6 +12,7 @@ certificate:
 carriesTraffic: true
 routes:
   - {prefix: /inject, binding: mutating}
+  # No failsOpen: the chart says Ignore, and istiod changes that to Fail once it runs.
   - {path: /validate, binding: validating}
   - {path: /ready, type: probe}
 reservedPorts: [8080, 9876, 15010, 15012, 15014]

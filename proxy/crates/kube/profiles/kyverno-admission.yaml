@@ -31,6 +31,8 @@ routes:
   - {path: /exceptionvalidate, configurations: [validating/kyverno-exception-validating-webhook-cfg]}
   - {path: /celexception/validate, configurations: [validating/kyverno-cel-exception-validating-webhook-cfg]}
   - {path: /globalcontextvalidate, configurations: [validating/kyverno-global-context-validating-webhook-cfg]}
-  - {path: /verifymutate, configurations: [mutating/kyverno-verify-mutating-webhook-cfg]}
+  - {path: /verifymutate, configurations: [mutating/kyverno-verify-mutating-webhook-cfg], failsOpen: true}
+# The paths of the CEL policy kinds do not tell their failurePolicy.
+failsOpenUnder: [/validate/ignore, /mutate/ignore]
 risks:
   - "policies with failurePolicy Ignore get hooks that fail open; `onRefusal: deny` in --config-patch closes them"

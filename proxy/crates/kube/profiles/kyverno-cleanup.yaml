@@ -13,4 +13,4 @@ certificate:
   secret: {flag: --tlsSecretName}
 routes:
   - {path: /validate, configurations: [validating/kyverno-cleanup-validating-webhook-cfg]}
-  - {path: /verifyttl, configurations: [validating/kyverno-ttl-validating-webhook-cfg]}
+  - {path: /verifyttl, configurations: [validating/kyverno-ttl-validating-webhook-cfg], failsOpen: true}

@@ -61,6 +61,9 @@ pub struct Profile {
     pub(crate) bind_arg_since: Option<String>,
     pub(crate) certificate: CertificateHints,
     pub(crate) routes: Vec<Value>,
+    /// Prefixes, inside its routes, under which every hook has `failurePolicy: Ignore`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) fails_open_under: Vec<String>,
     pub(crate) carries_traffic: bool,
     pub(crate) reserved_ports: Vec<u16>,
     /// Merged into the generated file, before the user's own patch.

@@ -94,6 +94,11 @@ pub(super) fn generate(
     {
         apply(&mut file, patch)?;
     }
+    if let Some(routes) = file.get_mut("routes").and_then(Value::as_array_mut) {
+        for prefix in &target.profile.fails_open_under {
+            routes.extend(fail_open_part(routes, prefix));
+        }
+    }
     // A patch is remembered too, and what it says of the aggregator must not stand in the way of leaving.
     if target.settings.aggregator == Some(Stage::Off) && file["aggregator"]["group"].is_null() {
         merge(&mut file, &json!({"aggregator": null}));
@@ -114,12 +119,12 @@ fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, C
     }
     let mut routes = target.profile.routes.clone();
     for (path, hooks) in by_path {
-        let is_under = |prefix: &str| {
-            path.strip_prefix(prefix)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        let covers = |route: &Value| {
+            route["path"] == path
+                || route["prefix"]
+                    .as_str()
+                    .is_some_and(|prefix| is_under(path, prefix))
         };
-        let covers =
-            |route: &Value| route["path"] == path || route["prefix"].as_str().is_some_and(is_under);
         if !target.profile.routes.iter().any(covers) {
             routes.push(route(path, &hooks)?);
         }
@@ -144,6 +149,26 @@ fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, C
         }
     }
     Ok(routes)
+}
+
+fn is_under(path: &str, prefix: &str) -> bool {
+    path.strip_prefix(prefix)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// A route for `prefix` that fails open. It is a copy of the patched route that would take these calls,
+/// so that it drops none of a patch's rules. A patch that has this prefix, or sets `failsOpen`, has the last word.
+fn fail_open_part(routes: &[Value], prefix: &str) -> Option<Value> {
+    let (around, route) = routes
+        .iter()
+        .filter_map(|route| Some((route["prefix"].as_str()?.trim_end_matches('/'), route)))
+        .filter(|(around, _)| is_under(prefix, around))
+        .max_by_key(|(around, _)| around.len())?;
+    (around != prefix && route["failsOpen"].is_null()).then(|| {
+        let mut part = route.clone();
+        merge(&mut part, &json!({"prefix": prefix, "failsOpen": true}));
+        part
+    })
 }
 
 fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, ConfigurationError> {
@@ -173,10 +198,11 @@ fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, ConfigurationError> {
             .map(|hook| &hook.audience)
             .collect::<BTreeSet<_>>()
     });
+    let fails_open = hooks.iter().all(|hook| hook.fails_open()).then_some(true);
     let mut route = json!({"path": path});
     merge(
         &mut route,
-        &json!({"binding": binding, "configurations": configurations, "audiences": audiences}),
+        &json!({"binding": binding, "configurations": configurations, "audiences": audiences, "failsOpen": fails_open}),
     );
     Ok(route)
 }

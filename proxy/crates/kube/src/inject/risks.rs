@@ -56,6 +56,7 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
                 .routes
                 .iter()
                 .any(|own| own[key] == route.path)
+            || target.profile.fails_open_under.contains(&route.path)
     };
     for route in config
         .routes
