@@ -24,7 +24,16 @@ groups:
         annotations:
           summary: "enforce would refuse calls to {{ $labels.route }} as {{ $labels.reason }}."
       - alert: WebhookAuthUpstreamFailing
-        expr: sum by (job, reason) (rate(webhook_auth_requests_total{outcome="failed"}[5m])) > 0
+        # Failures that go on, or a burst of more than one write's retries.
+        expr: |
+          sum by (job, reason) (
+            (webhook_auth_requests_total{outcome="failed"} unless webhook_auth_requests_total offset 5m)
+            or increase(webhook_auth_requests_total{outcome="failed"}[5m])
+          ) > 0
+          or sum by (job, reason) (
+            (webhook_auth_requests_total{outcome="failed"} unless webhook_auth_requests_total offset 20m)
+            or increase(webhook_auth_requests_total{outcome="failed"}[20m])
+          ) > 20
         for: 10m
         labels: {severity: critical}
         annotations:

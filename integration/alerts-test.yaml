@@ -35,6 +35,30 @@ tests:
         exp_alerts:
           - exp_labels: {job: j, reason: upstream_timeout, severity: critical}
             exp_annotations: {summary: "The webhook behind the proxy fails with upstream_timeout."}
+  # A webhook hangs on forty calls, which are the series' first.
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_requests_total{job="j",outcome="failed",reason="upstream_timeout"}'
+        values: _x29 40x60
+    alert_rule_test:
+      - {alertname: WebhookAuthUpstreamFailing, eval_time: 60m}
+      - alertname: WebhookAuthUpstreamFailing
+        eval_time: 41m
+        exp_alerts:
+          - exp_labels: {job: j, reason: upstream_timeout, severity: critical}
+            exp_annotations: {summary: "The webhook behind the proxy fails with upstream_timeout."}
+  # An answer breaks off now and then, counted from the first.
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_requests_total{job="j",outcome="failed",reason="upstream_unavailable"}'
+        values: _x29 1x2 2x2 3x2 4x2 5x60
+    alert_rule_test:
+      - {alertname: WebhookAuthUpstreamFailing, eval_time: 60m}
+      - alertname: WebhookAuthUpstreamFailing
+        eval_time: 39m
+        exp_alerts:
+          - exp_labels: {job: j, reason: upstream_unavailable, severity: critical}
+            exp_annotations: {summary: "The webhook behind the proxy fails with upstream_unavailable."}
   - interval: 1m
     input_series:
       - series: 'webhook_auth_ready'
