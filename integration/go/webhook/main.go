@@ -76,6 +76,10 @@ func main() {
 	var options webhook.Options
 	flag.IntVar(&options.Port, "webhook-port", 9443, "the port, on every address")
 	flag.StringVar(&options.CertDir, "webhook-cert-path", "/certs", "the directory with tls.crt and tls.key, or empty for none")
+	patched := flag.String("patch-ca-bundle", "", "the name of a validating configuration whose caBundle it keeps current")
+	written := flag.String("write-configuration", "", "a validating configuration, as JSON, that it keeps writing")
+	drain := drain{signal: signals.SetupSignalHandler()}
+	flag.DurationVar(&drain.period, "drain", 0, "how long it goes on serving after SIGTERM")
 	flag.Parse()
 	// Not a flag, so that `inject` meets a webhook that cannot be moved to loopback.
 	options.Host = os.Getenv("TEST_HOST")
@@ -84,11 +88,18 @@ func main() {
 	}
 	ctrllog.SetLogger(zap.New())
 
+	if *patched != "" {
+		go keepRegistering(patchCABundle(*patched))
+	}
+	if *written != "" {
+		go keepRegistering(writeConfiguration(*written))
+	}
+
 	server := webhook.NewServer(options)
-	server.Register("/validate", withHeaders(validate))
-	server.Register("/mutate", withHeaders(mutate))
-	server.Register("/convert", conversionHandler())
-	if err := server.Start(signals.SetupSignalHandler()); err != nil {
+	server.Register("/validate", drain.serving(withHeaders(validate)))
+	server.Register("/mutate", drain.serving(withHeaders(mutate)))
+	server.Register("/convert", drain.serving(conversionHandler()))
+	if err := server.Start(drain.over()); err != nil {
 		log.Fatal(err)
 	}
 }
