@@ -1,8 +1,8 @@
 //! One webhook in a namespace of its own, which reviews the ConfigMaps of a second namespace.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-
 use integration::*;
+
+use crate::writes::{Write, Writes};
 
 pub(crate) struct Install<'a> {
     pub cluster: &'a Cluster,
@@ -125,10 +125,7 @@ impl<'a> Install<'a> {
         self.pods().iter().map(of).collect()
     }
 
-    /// A real write, with a new name each time.
     pub(crate) fn write(&self, name: &str) -> Ran {
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let name = name.replace('#', &COUNT.fetch_add(1, Relaxed).to_string());
         self.cluster.kubectl(
             &format!("create configmap {name} -n {}-writes", self.namespace),
             "",
@@ -143,37 +140,9 @@ impl<'a> Install<'a> {
         });
     }
 
-    /// Two writers keep on while `change` runs. Every write must succeed and carry the webhook's warning.
+    /// Every write while `change` runs must succeed and carry the webhook's warning.
     pub(crate) fn assert_no_write_fails_during(&self, warning: &str, change: impl FnOnce()) {
-        let (is_done, deadline) = (
-            AtomicBool::new(false),
-            std::time::Instant::now() + std::time::Duration::from_secs(200),
-        );
-        let keep_writing = || {
-            let writes = (0..5000)
-                .take_while(|_| !is_done.load(Relaxed) && std::time::Instant::now() < deadline);
-            writes.map(|_| self.write("during-#")).collect::<Vec<_>>()
-        };
-        let writes: Vec<_> = std::thread::scope(|scope| {
-            let writers = [scope.spawn(keep_writing), scope.spawn(keep_writing)];
-            change();
-            is_done.store(true, Relaxed);
-            writers
-                .into_iter()
-                .flat_map(|writer| writer.join().unwrap())
-                .collect()
-        });
-        let failed: Vec<_> = writes
-            .iter()
-            .filter(|write| write.code != 0 || !write.stderr.contains(warning))
-            .collect();
-        println!(
-            "{}: {} writes, {} failed",
-            self.namespace,
-            writes.len(),
-            failed.len()
-        );
-        assert!(failed.is_empty() && writes.len() > 5, "{failed:#?}");
+        Writes::during(self, &[Write::Reviewed(warning)], |_| change());
     }
 
     pub(crate) fn restart(&self) {
@@ -181,15 +150,33 @@ impl<'a> Install<'a> {
         self.wait_for_rollout();
     }
 
-    /// From another pod, posts a review to every open port of the webhook's pod, over IPv4 and IPv6.
-    /// Returns the ports that are open, each with what it answered.
+    /// The ports that are open, each with what it answered to a review: for IPv4, and for IPv6.
     pub(crate) fn knock(&self, path: &str) -> Vec<Value> {
+        let answers = self.knock_with(u16::MAX, &[(path, review("", "ConfigMap"))]);
+        answers
+            .iter()
+            .map(|by_path| by_path[path].clone())
+            .collect()
+    }
+
+    /// From another pod, posts each body to its path on every open port of the webhook's pod, up to `last_port`.
+    /// Returns the answers by path and port, for each of the pod's addresses.
+    pub(crate) fn knock_with(&self, last_port: u16, calls: &[(&str, Value)]) -> Vec<Value> {
         let ips = self.pods()[0]["status"]["podIPs"]
             .as_array()
             .unwrap()
             .clone();
         assert_eq!(ips.len(), 2);
-        let container = |(index, ip): (usize, &Value)| json!({"name": format!("c{index}"), "image": "localhost/knock:test", "args": [ip["ip"], path, review("", "ConfigMap").to_string()]});
+        let container = |(index, ip): (usize, &Value)| {
+            let calls = calls
+                .iter()
+                .flat_map(|(path, body)| [json!(path), json!(body.to_string())]);
+            let args: Vec<_> = [json!(format!("-last-port={last_port}")), ip["ip"].clone()]
+                .into_iter()
+                .chain(calls)
+                .collect();
+            json!({"name": format!("c{index}"), "image": "localhost/knock:test", "args": args})
+        };
         let containers: Vec<_> = ips.iter().enumerate().map(container).collect();
         self.cluster.apply(self.object(
             "Pod",

@@ -5,3 +5,4 @@ mod image;
 mod injection;
 mod install;
 mod node;
+mod writes;
