@@ -9,6 +9,14 @@ use std::{
 
 use integration::*;
 
+const SERVER_FLAGS: [&str; 4] = [
+    // Without kube-proxy, the server must call webhooks at their pods' addresses.
+    "--enable-aggregator-routing",
+    "--kubelet-preferred-address-types=InternalIP",
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+];
+
 pub(crate) struct Node {
     pub cluster: Cluster,
     /// Signs the API server's client certificate.
@@ -25,6 +33,17 @@ pub(crate) fn work(path: &str) -> PathBuf {
 }
 
 impl Node {
+    /// Runs `test` while the API server has no admission configuration file, like a managed one.
+    pub(crate) fn without_credentials(&mut self, test: impl FnOnce(&Cluster)) {
+        let [file, aside] =
+            ["admission.yaml", "admission.yaml.aside"].map(|name| self.cluster.files.path(name));
+        fs::rename(&file, &aside).unwrap();
+        self.cluster.start(&SERVER_FLAGS);
+        test(&self.cluster);
+        fs::rename(&aside, &file).unwrap();
+        self.cluster.start(&SERVER_FLAGS);
+    }
+
     fn start() -> Self {
         let images = fs::read_dir(work("images")).unwrap();
         let (mut cluster, callers) = (
@@ -44,11 +63,7 @@ impl Node {
                 json!({"tokenFile": files.put(&format!("{namespace}.token"), token)});
         }
         cluster.present_credentials(users, json!({}));
-        // Without kube-proxy, the server must call webhooks at their pods' addresses.
-        cluster.start(&[
-            "--enable-aggregator-routing",
-            "--kubelet-preferred-address-types=InternalIP",
-        ]);
+        cluster.start(&SERVER_FLAGS);
 
         let containerd = containerd(&cluster.files);
         for image in images {
