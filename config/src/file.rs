@@ -161,7 +161,9 @@ pub(crate) struct Route {
     /// `conversion` and `probe` routes need no credential.
     #[serde(rename = "type")]
     pub kind: Option<RouteType>,
-    /// Closes a `conversion` route to callers without a credential.
+    /// Lets an admission route take ConversionReviews too, for a webhook that picks its paths at run time.
+    pub also_conversion: Option<bool>,
+    /// Closes conversions to callers without a credential.
     pub require_credential: Option<bool>,
     /// The kind of webhook configuration that a token must be bound to.
     pub binding: Option<Binding>,

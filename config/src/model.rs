@@ -97,6 +97,10 @@ pub struct Route {
     pub kind: RouteType,
     /// Always for admission, never for a probe.
     pub requires_credential: bool,
+    /// An admission route that takes ConversionReviews too.
+    pub also_conversion: bool,
+    /// Whether a ConversionReview passes here with no credential.
+    pub has_open_conversions: bool,
     pub binding: Option<Binding>,
     pub subjects: Option<Vec<String>>,
     pub configurations: Option<Vec<String>>,

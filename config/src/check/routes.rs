@@ -96,14 +96,30 @@ impl Checker<'_> {
                 );
             }
         };
+        let also_conversion = file.also_conversion.unwrap_or(false);
+        let is_closed = file.require_credential.unwrap_or(false);
+        if also_conversion && kind != RouteType::Admission {
+            self.error(
+                key,
+                "alsoConversion is for an admission route. Remove it, or remove `type`",
+            );
+        } else if kind == RouteType::Admission
+            && !also_conversion
+            && file.require_credential == Some(false)
+        {
+            self.error(
+                key,
+                "an admission route always needs a credential. Remove `requireCredential`",
+            );
+        }
         let mut list = |name, list| self.allow_list(&format!("{key}.{name}"), list);
         let route = Route {
             path,
             is_prefix,
             kind,
-            requires_credential: file
-                .require_credential
-                .unwrap_or(kind == RouteType::Admission),
+            requires_credential: kind == RouteType::Admission || is_closed,
+            also_conversion,
+            has_open_conversions: (kind == RouteType::Conversion || also_conversion) && !is_closed,
             binding: file.binding,
             subjects: list("subjects", file.subjects),
             configurations: list("configurations", file.configurations),
@@ -124,10 +140,6 @@ impl Checker<'_> {
             || route.on_refusal == OnRefusal::Deny;
         let has_rules = has_admission_rules || route.subjects.is_some() || route.has_token_rules();
         let problem = match (route.kind, route.requires_credential) {
-            (RouteType::Admission, false) => {
-                "an admission route always needs a credential. Remove `requireCredential`"
-                    .to_owned()
-            }
             (RouteType::Conversion, true) if has_admission_rules => {
                 "binding, configurations and onRefusal are for admission routes. Remove them"
                     .to_owned()

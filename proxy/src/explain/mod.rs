@@ -111,6 +111,11 @@ fn judge(
     let routed = Routed::new(config, head, trail)?;
     let authenticated = routed.authenticate(peer, trust, trail)?;
     if body.is_none() && routed.route().kind != RouteType::Probe {
+        if let Some(refusal) = authenticated.unless_conversion() {
+            notes
+                .push("A ConversionReview would pass here. Add --review FILE to check one.".into());
+            return Err(refusal.clone());
+        }
         notes.push("The body was not checked. Add --review FILE for that.".into());
         return Ok(IdentityHeaders::of(authenticated.head()));
     }

@@ -223,3 +223,44 @@ fn deny_answers_with_a_review_that_echoes_version_and_uid() {
     stage.assert_refused(&proxy, &stage.anonymous().body(late_uid), "missing_token");
     assert!(stage.webhook.take_requests().is_empty());
 }
+
+#[test]
+fn a_route_for_both_kinds_takes_an_admission_review_only_with_a_credential() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({"routes": [{"prefix": "/", "alsoConversion": true}]}));
+    let conversion = table::conversion(json!([])).to_string();
+    assert_eq!(proxy.verdict(&Call::post("/anywhere", &conversion)), "ok");
+    assert_eq!(stage.seen().headers()["x-webhook-auth-status"], "exempt");
+    assert_eq!(proxy.status()["routes"][0]["accepted"], 0);
+
+    let relabelled = merged(
+        review("apps", "Deployment"),
+        json!({"kind": "ConversionReview", "apiVersion": "apiextensions.k8s.io/v1"}),
+    );
+    let hollow = json!({"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1", "request": {"uid": "1"}});
+    for body in [review("apps", "Deployment"), relabelled, hollow] {
+        stage.assert_refused(&proxy, &Call::post("/anywhere", body), "missing_token");
+    }
+    stage.assert_refused(
+        &proxy,
+        &Call::post("/anywhere", &conversion).token("forged"),
+        "malformed_token",
+    );
+    assert_eq!(
+        [
+            proxy.verdict(&stage.call()),
+            proxy.verdict(&stage.call().body(conversion.clone()))
+        ],
+        ["ok"; 2]
+    );
+
+    let closed = stage.start(
+        json!({"routes": [{"prefix": "/", "alsoConversion": true, "requireCredential": true}]}),
+    );
+    stage.assert_refused(
+        &closed,
+        &Call::post("/anywhere", &conversion),
+        "missing_token",
+    );
+    assert_eq!(closed.verdict(&stage.call().body(conversion)), "ok");
+}

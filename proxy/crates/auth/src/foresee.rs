@@ -33,7 +33,7 @@ pub fn foresee_hook(config: &Config, hook: HookCall<'_>) -> Result<(), Foreseen>
     };
     let head = request(Method::POST, hook.path).map_err(Foreseen::AnyCaller)?;
     let call = route(config, &head, kind).map_err(Foreseen::AnyCaller)?;
-    if !call.route().requires_credential {
+    if kind == RouteType::Conversion && call.route().has_open_conversions {
         return Ok(());
     }
     if let Some(settings) = call.aggregator {
@@ -76,7 +76,7 @@ fn request(method: Method, path: &str) -> Result<Parts, Refusal> {
 fn route<'a>(config: &'a Config, head: &'a Parts, kind: RouteType) -> Result<Routed<'a>, Refusal> {
     let call = Routed::new(config, head, &mut Trail::default())?;
     let route = call.route();
-    if route.kind != kind {
+    if route.kind != kind && !(kind == RouteType::Conversion && route.also_conversion) {
         let expected = format!("a route of type {kind}");
         let received = format!("{route} of type {}", route.kind);
         return Err(Refusal::new(Reason::NoRoute, expected, received));

@@ -18,6 +18,7 @@ pub struct Reviewing<'a> {
     /// `None` for a probe, which has no body.
     scanner: Option<Scanner>,
     expected: &'static str,
+    unless_conversion: Option<Refusal>,
     max_size: usize,
     size: u64,
     pieces: Vec<Bytes>,
@@ -27,21 +28,16 @@ impl<'a> Authenticated<'a> {
     /// `length` is the body's, if the request declares it.
     pub fn review(self, length: Option<u64>, trail: &mut Trail) -> Result<Reviewing<'a>, Refusal> {
         let limits = &self.head.config().limits;
-        let (scanner, expected, max_size) = match self.kind {
-            RouteType::Admission => {
-                let depth = match self.principal().map(Principal::groups) {
-                    Some(ApiGroups::Any) => Depth::Envelope,
-                    _ => Depth::Objects,
-                };
-                (
-                    Some(Scanner::admission(depth)),
-                    "an AdmissionReview",
-                    limits.max_body_size,
-                )
-            }
-            RouteType::Conversion => {
+        let (scanner, expected, max_size) =
+            match (self.route.kind, self.principal().map(Principal::groups)) {
+                (RouteType::Probe, _) => {
+                    let is_empty = length == Some(0);
+                    let received = if is_empty { "no body" } else { "a body" };
+                    trail.require(is_empty, Reason::BodyTooLarge, || ("no body", received))?;
+                    (None, "no body", 0)
+                }
                 // Only kube-apiserver converts, so a conversion's groups are not read.
-                if let Some(ApiGroups::Named(groups)) = self.principal().map(Principal::groups) {
+                (RouteType::Conversion, Some(ApiGroups::Named(groups))) => {
                     let received = "a conversion, which needs *";
                     return Err(Refusal::new(
                         Reason::GroupNotAttested,
@@ -49,23 +45,33 @@ impl<'a> Authenticated<'a> {
                         received,
                     ));
                 }
-                (
+                // With no principal, nothing else is ever taken.
+                (RouteType::Conversion, _) | (_, None) => (
                     Some(Scanner::conversion()),
                     "a ConversionReview",
                     limits.max_conversion_size,
-                )
-            }
-            RouteType::Probe => {
-                let is_empty = length == Some(0);
-                let received = if is_empty { "no body" } else { "a body" };
-                trail.require(is_empty, Reason::BodyTooLarge, || ("no body", received))?;
-                (None, "no body", 0)
-            }
-        };
+                ),
+                (RouteType::Admission, Some(ApiGroups::Named(_))) => (
+                    Some(Scanner::admission(Depth::Objects)),
+                    "an AdmissionReview",
+                    limits.max_body_size,
+                ),
+                (RouteType::Admission, Some(ApiGroups::Any)) if self.route.also_conversion => (
+                    Some(Scanner::either(Depth::Envelope)),
+                    "a review of either kind",
+                    limits.max_body_size,
+                ),
+                (RouteType::Admission, Some(ApiGroups::Any)) => (
+                    Some(Scanner::admission(Depth::Envelope)),
+                    "an AdmissionReview",
+                    limits.max_body_size,
+                ),
+            };
         let reviewing = Reviewing {
             head: self.head,
             scanner,
             expected,
+            unless_conversion: self.unless_conversion,
             max_size,
             size: 0,
             pieces: Vec::new(),
@@ -97,9 +103,9 @@ impl<'a> Reviewing<'a> {
     pub fn feed(&mut self, piece: Bytes) -> Result<(), Refusal> {
         self.size += piece.len() as u64;
         self.check_size(self.size)?;
-        if let Some(scanner) = &mut self.scanner {
-            let scanned = scanner.feed(&piece);
-            scanned.map_err(|why| Refusal::new(Reason::MalformedReview, self.expected, why))?;
+        if let Some(Err(why)) = self.scanner.as_mut().map(|scanner| scanner.feed(&piece)) {
+            let malformed = || Refusal::new(Reason::MalformedReview, self.expected, why);
+            return Err(self.unless_conversion.clone().unwrap_or_else(malformed));
         }
         self.pieces.push(piece);
         Ok(())
@@ -108,8 +114,9 @@ impl<'a> Reviewing<'a> {
     pub fn finish(self, trail: &mut Trail) -> Result<Forward<'a>, Refusal> {
         self.check_size(self.size)?;
         if let Some(scanner) = self.scanner {
+            let scanned = trail.parse(scanner.finish(), Reason::MalformedReview, self.expected);
             let mut review =
-                trail.parse(scanner.finish(), Reason::MalformedReview, self.expected)?;
+                scanned.map_err(|malformed| self.unless_conversion.unwrap_or(malformed))?;
             trail.review_uid = review.request.uid.take();
             if let Some(ApiGroups::Named(groups)) = self.head.principal().map(Principal::groups) {
                 let foreign_kinds = &self.head.config().subresource_kinds;

@@ -125,7 +125,7 @@ impl DiscoveryTraffic {
 
 pub(crate) struct RouteTraffic {
     pub name: Arc<str>,
-    kind: Option<RouteType>,
+    pub kind: Option<RouteType>,
     duration: Histogram,
     seen: Lock<Seen>,
 }

@@ -9,13 +9,14 @@ pub(crate) mod token;
 
 use std::{sync::Arc, time::SystemTime};
 
-use webhook_auth_proxy_config::RouteType;
+use webhook_auth_proxy_config::{Route, RouteType};
 
 pub use self::peer::{ClientCa, FrontProxy, PeerCertificate};
 use crate::{
     forward::ForwardHead,
     jwt::{Bearer, KeySet},
     principal::Principal,
+    reason::Reason,
     route::Routed,
     trail::{Refusal, Trail},
 };
@@ -32,7 +33,9 @@ pub struct Trust<'a> {
 
 /// A call from someone whom its route allows. Its body is still to be checked.
 pub struct Authenticated<'a> {
-    pub(crate) kind: RouteType,
+    pub(crate) route: &'a Route,
+    /// For a caller with no credential on an admission route that takes conversions from anyone.
+    pub(crate) unless_conversion: Option<Refusal>,
     pub(crate) head: ForwardHead<'a>,
 }
 
@@ -44,16 +47,25 @@ impl<'a> Routed<'a> {
         trail: &mut Trail,
     ) -> Result<Authenticated<'a>, Refusal> {
         self.check_method(trail)?;
-        let kind = self.route().kind;
-        let mut principal = None;
-        if self.route().requires_credential {
-            principal = Some(self.identify(peer, trust, trail)?);
+        let route = self.route();
+        let (mut principal, mut unless_conversion) = (None, None);
+        if route.requires_credential {
+            match self.identify(peer, trust, trail) {
+                Ok(identified) => principal = Some(identified),
+                Err(refusal)
+                    if route.has_open_conversions && refusal.reason == Reason::MissingToken =>
+                {
+                    unless_conversion = Some(refusal);
+                }
+                Err(refusal) => return Err(refusal),
+            }
         }
-        if kind != RouteType::Probe {
+        if route.kind != RouteType::Probe {
             self.check_content_type()?;
         }
         Ok(Authenticated {
-            kind,
+            route,
+            unless_conversion,
             head: ForwardHead::checked(self, principal),
         })
     }
@@ -79,6 +91,11 @@ impl<'a> Authenticated<'a> {
     /// `None` on a route that is open to all.
     pub fn principal(&self) -> Option<&Principal> {
         self.head.principal()
+    }
+
+    /// What the call is refused for if its body is no ConversionReview.
+    pub fn unless_conversion(&self) -> Option<&Refusal> {
+        self.unless_conversion.as_ref()
     }
 
     /// What the webhook will get if the body passes too.

@@ -28,10 +28,13 @@ impl<'a> Exchange<'a> {
         routed: &Routed<'_>,
         caller: &Authenticated<'_>,
     ) -> Allowance<'a> {
+        let is_admission =
+            routed.route().kind == RouteType::Admission && caller.principal().is_some();
         Allowance {
-            budget: match routed.route().kind {
-                RouteType::Admission => &self.snapshot.admission_budget,
-                RouteType::Conversion | RouteType::Probe => &self.snapshot.conversion_budget,
+            budget: if is_admission {
+                &self.snapshot.admission_budget
+            } else {
+                &self.snapshot.conversion_budget
             },
             waits_for_budget: self.is_enforcing(),
             is_anonymous: caller.principal().is_none(),

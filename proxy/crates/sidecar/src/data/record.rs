@@ -5,6 +5,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use http::{StatusCode, Uri};
 use tokio::time::Instant;
 use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Trail, clip};
+use webhook_auth_proxy_config::RouteType;
 
 use super::{
     activity::InFlight, deadline::callers_timeout, slots::ConnectionSlot, upstream::Failure,
@@ -82,6 +83,10 @@ impl Record {
             Grounds::Exempt => Outcome::Exempt,
             Grounds::Unverified => return,
         };
+        // Anyone can send a conversion, so it is no sign that an admission route's callers have a credential.
+        if grounds == Grounds::Exempt && self.traffic.kind == Some(RouteType::Admission) {
+            return;
+        }
         self.traffic.saw_accepted();
     }
 
