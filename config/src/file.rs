@@ -121,6 +121,8 @@ pub(crate) struct Tls {
     pub cert_file: Option<PathBuf>,
     /// Its PEM private key.
     pub key_file: Option<PathBuf>,
+    /// Instead of those two: a directory, in which the leaf and its key are found by their content.
+    pub directory: Option<PathBuf>,
     /// Instead of files: a Secret in the pod's namespace, followed through the API.
     pub secret: Option<String>,
     /// Says that the pair is a CA, from which the proxy issues a leaf for these DNS names.

@@ -154,7 +154,12 @@ impl fmt::Display for Route {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Tls {
+    /// With a `directory`, these are the usual two names in it.
     pub source: TlsSource,
+    /// Where to look for the pair by its content.
+    pub directory: Option<PathBuf>,
+    /// The hosts of `origins`, for choosing among several leaves that are found by their content.
+    pub hosts: Vec<String>,
     /// When not empty, the pair is a CA that issues a leaf for these names.
     pub issue_for: Vec<String>,
     pub min_version: TlsVersion,

@@ -64,7 +64,10 @@ impl Checker<'_> {
             .map(|listen| listen.0);
         let (shutdown_delay, shutdown_timeout) = self.shutdown(file.shutdown.unwrap_or_default());
         let log = file.log.unwrap_or_default();
-        let tls = self.tls(file.tls.unwrap_or_default());
+        let tls = self.tls(
+            file.tls.unwrap_or_default(),
+            file.origins.as_deref().unwrap_or_default(),
+        );
         let upstream = self.upstream(file.upstream.unwrap_or_default());
 
         let config = Config {

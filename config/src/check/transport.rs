@@ -35,11 +35,14 @@ const FRAMING: [&str; 9] = [
 ];
 
 impl Checker<'_> {
-    pub(super) fn tls(&mut self, file: file::Tls) -> Option<Tls> {
-        let source = match (file.cert_file, file.key_file, file.secret) {
-            (Some(cert), Some(key), None) => TlsSource::Files(self.key_pair(cert, key)),
-            (None, None, Some(name)) if is_dns_name(&name) => TlsSource::Secret(name),
-            (None, None, Some(name)) => {
+    pub(super) fn tls(&mut self, file: file::Tls, origins: &[String]) -> Option<Tls> {
+        let source = match (file.cert_file, file.key_file, file.secret, &file.directory) {
+            (Some(cert), Some(key), None, None) => TlsSource::Files(self.key_pair(cert, key)),
+            (None, None, None, Some(directory)) => TlsSource::Files(
+                self.key_pair(directory.join("tls.crt"), directory.join("tls.key")),
+            ),
+            (None, None, Some(name), None) if is_dns_name(&name) => TlsSource::Secret(name),
+            (None, None, Some(name), None) => {
                 let rule =
                     "is not a Secret's name. Write the name alone; the namespace is the pod's own";
                 return self.reject("tls.secret", format!("{name:?} {rule}"));
@@ -47,7 +50,7 @@ impl Checker<'_> {
             _ => {
                 return self.reject(
                     "tls",
-                    "it needs one source. Write both certFile and keyFile, or secret alone",
+                    "it needs one source. Write both certFile and keyFile, or directory or secret alone",
                 );
             }
         };
@@ -59,8 +62,15 @@ impl Checker<'_> {
                 "it takes one or more DNS names. Write `[NAME.NAMESPACE.svc]`",
             );
         }
+        let is_searched = file.directory.is_some() || matches!(source, TlsSource::Secret(_));
+        let hosts = origins
+            .iter()
+            .filter(|_| is_searched && file.issue_for.is_none());
+        let hosts = hosts.filter_map(|origin| Some(bare_origin(origin)?.host_str()?.to_owned()));
         Some(Tls {
             source,
+            hosts: hosts.collect(),
+            directory: file.directory.map(|path| self.file(path)),
             issue_for: file.issue_for.unwrap_or_default(),
             min_version: file.min_version.unwrap_or(TlsVersion::V1_2),
         })

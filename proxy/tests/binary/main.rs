@@ -9,6 +9,7 @@ mod commands;
 mod connections;
 mod explain;
 mod forwarding;
+mod key_pair_search;
 mod keys;
 mod limits;
 mod observe;

@@ -72,6 +72,39 @@ pub(crate) async fn read_in_background(path: &Path) -> Result<Vec<u8>, Error> {
     attempt(Target::Inode(file.dev(), file.ino()), path, fs::read).await
 }
 
+/// The contents of a directory's files, in the order of their names. It blocks.
+pub(crate) fn read_directory(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
+    small_files_in(path.to_owned()).map_err(unreadable(path))
+}
+
+pub(crate) async fn read_directory_in_background(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
+    attempt(Target::Name(path.to_owned()), path, small_files_in).await
+}
+
+fn small_files_in(directory: PathBuf) -> io::Result<Vec<Vec<u8>>> {
+    /// No Secret is larger, so a directory that is must be the wrong one.
+    const MAX_TOTAL: u64 = 1 << 20;
+    let mut paths = Vec::new();
+    let mut total = 0;
+    for entry in fs::read_dir(directory)? {
+        let path = entry?.path();
+        // It follows links, as the kubelet's files are. One may dangle in the middle of an update.
+        if let Ok(file) = fs::metadata(&path)
+            && file.is_file()
+        {
+            total += file.len();
+            paths.push(path);
+        }
+    }
+    if total > MAX_TOTAL {
+        return Err(io::Error::other(
+            "its files are over 1 MiB together. Give the pair a directory of its own",
+        ));
+    }
+    paths.sort();
+    paths.iter().map(fs::read).collect()
+}
+
 /// What a system call can hang on.
 #[derive(PartialEq)]
 enum Target {

@@ -1,6 +1,7 @@
 //! The certificate that the proxy serves.
 
 pub(super) mod issuing;
+pub(super) mod search;
 
 use std::{sync::Arc, time::SystemTime};
 

@@ -24,8 +24,10 @@ pub enum LoadError {
     },
     #[error(transparent)]
     Pem(#[from] InFile<pki::Error>),
-    #[error("a certificate needs its key")]
-    NoKey,
+    #[error("{0} is empty so far")]
+    NoFilesYet(String),
+    #[error("{0} has no PEM leaf certificate with its key. If it has only a CA, set tls.issueFor")]
+    NoPair(String),
     #[error(transparent)]
     Certificate(#[from] InFile<certificate::Error>),
     #[error(transparent)]
@@ -39,8 +41,6 @@ pub enum LoadError {
         "cannot read Secret {name}: {cause}. If it exists, the pod's service account needs `get` and `watch` on it"
     )]
     SecretUnreadable { name: String, cause: api::Error },
-    #[error("Secret {name} has no {key} yet")]
-    SecretIncomplete { name: String, key: &'static str },
     #[error(
         "cannot read kube-system/extension-apiserver-authentication: {0}. Bind the Role extension-apiserver-authentication-reader to the pod's service account, or set aggregator.caFile"
     )]
@@ -78,7 +78,7 @@ impl Problem {
                     api::Error::Http(http::Error::Status(_, StatusCode::NOT_FOUND))
                 )
             }
-            LoadError::SecretIncomplete { .. } => true,
+            LoadError::NoFilesYet(_) => true,
             _ => false,
         }
     }

@@ -62,7 +62,7 @@ pub(super) fn secret(name: &str, service_account_dir: &Path) -> NamedObject {
     }
 }
 
-/// A Secret's `tls.crt` and `tls.key`.
+/// A Secret's `tls.crt` and `tls.key`, or else all of its entries.
 pub(super) fn key_pair(
     name: &str,
     read: Result<&Value, api::Error>,
@@ -71,14 +71,20 @@ pub(super) fn key_pair(
         name: name.to_owned(),
         cause,
     })?;
-    let entry = |key: &'static str| {
-        let bytes = secret["data"][key]
-            .as_str()
-            .and_then(|text| BASE64_STANDARD.decode(text).ok());
-        bytes.ok_or_else(|| LoadError::SecretIncomplete {
-            name: name.to_owned(),
-            key,
-        })
+    let decode = |value: &Value| {
+        BASE64_STANDARD
+            .decode(value.as_str()?)
+            .ok()
+            .filter(|bytes| !bytes.is_empty())
     };
-    Ok(vec![entry("tls.crt")?, entry("tls.key")?])
+    let data = &secret["data"];
+    if let (Some(cert), Some(key)) = (decode(&data["tls.crt"]), decode(&data["tls.key"])) {
+        return Ok(vec![cert, key]);
+    }
+    Ok(data
+        .as_object()
+        .into_iter()
+        .flat_map(|entries| entries.values())
+        .filter_map(decode)
+        .collect())
 }

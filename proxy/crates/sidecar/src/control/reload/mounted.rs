@@ -11,6 +11,10 @@ pub(super) type Contents = Result<Vec<Vec<u8>>, Problem>;
 /// Where the reloader gets its files.
 pub(crate) trait Disk {
     async fn read(&self, path: &Path) -> Result<Vec<u8>, files::Error>;
+
+    async fn read_directory(&self, path: &Path) -> Result<Vec<Vec<u8>>, files::Error> {
+        files::read_directory_in_background(path).await
+    }
 }
 
 /// The pod's own files.
@@ -30,6 +34,11 @@ pub(super) trait FileSource: Clone + PartialEq {
 
     fn files(&self) -> Vec<&Path>;
 
+    /// If there is one, all of its files are read in place of `files`.
+    fn directory(&self) -> Option<&Path> {
+        None
+    }
+
     /// `contents` are in the order of `files`.
     fn load(
         &self,
@@ -39,6 +48,9 @@ pub(super) trait FileSource: Clone + PartialEq {
     ) -> Result<Self::Value, LoadError>;
 
     async fn read(&self, disk: &impl Disk) -> Result<Vec<Vec<u8>>, LoadError> {
+        if let Some(directory) = self.directory() {
+            return Ok(disk.read_directory(directory).await?);
+        }
         let mut contents = Vec::new();
         for path in self.files() {
             contents.push(disk.read(path).await?);
@@ -48,7 +60,10 @@ pub(super) trait FileSource: Clone + PartialEq {
 
     /// For commands, which may block.
     fn load_blocking(&self) -> Result<Self::Value, LoadError> {
-        let contents: Result<Vec<_>, _> = self.files().into_iter().map(files::read).collect();
+        let contents = match self.directory() {
+            Some(directory) => files::read_directory(directory),
+            None => self.files().into_iter().map(files::read).collect(),
+        };
         self.load(&contents?, None, SystemTime::now())
     }
 }

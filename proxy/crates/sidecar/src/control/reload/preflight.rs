@@ -33,6 +33,13 @@ pub fn preflight(config: &Config) -> Preflight {
 
 impl Preflight {
     fn try_load(&mut self, source: &impl FileSource) {
+        if let Some(directory) = source.directory() {
+            match directory.read_dir().map(|mut entries| entries.next()) {
+                Ok(Some(_)) => self.errors.extend(source.load_blocking().err()),
+                _ => self.absent.push(directory.to_owned()),
+            }
+            return;
+        }
         let paths = source.files();
         let is_absent = |path: &&Path| !path.metadata().is_ok_and(|file| file.len() > 0);
         let absent: Vec<_> = paths.iter().copied().filter(is_absent).collect();

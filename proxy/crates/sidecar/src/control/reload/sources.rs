@@ -7,6 +7,7 @@ use std::{
     time::SystemTime,
 };
 
+use rustls::pki_types::PrivateKeyDer;
 use webhook_auth_proxy_config::{self as config, Config, Issuer, KeyLocation, TlsSource};
 
 use super::{
@@ -15,14 +16,17 @@ use super::{
 };
 use crate::{
     control::{
-        certificate::{Serving, issuing::Authority},
+        certificate::{Serving, issuing::Authority, search::find_pair},
         keys,
     },
     data::upstream::Upstream,
     files,
     files::in_file,
 };
-use webhook_auth_proxy_auth::{ClientCa, Jwks, pki};
+use webhook_auth_proxy_auth::{
+    ClientCa, Jwks,
+    pki::{self, Chain},
+};
 
 fn only(contents: &[Vec<u8>]) -> &[u8] {
     contents.first().map_or(&[], Vec::as_slice)
@@ -70,29 +74,61 @@ impl FileSource for config::Tls {
         }
     }
 
+    fn directory(&self) -> Option<&Path> {
+        self.directory.as_deref()
+    }
+
     fn load(
         &self,
         contents: &[Vec<u8>],
         previous: Option<&Serving>,
         now: SystemTime,
     ) -> Result<Serving, LoadError> {
-        let (cert_name, key_name) = match &self.source {
-            TlsSource::Files(pair) => (pair.cert_file.clone(), pair.key_file.clone()),
-            TlsSource::Secret(name) => (
+        let (cert_name, key_name) = match (&self.directory, &self.source) {
+            (Some(directory), _) => (directory.clone(), directory.clone()),
+            (None, TlsSource::Files(pair)) => (pair.cert_file.clone(), pair.key_file.clone()),
+            (None, TlsSource::Secret(name)) => (
                 Path::new(name).join("tls.crt"),
                 Path::new(name).join("tls.key"),
             ),
         };
-        let [cert, key] = contents else {
-            return Err(LoadError::NoKey);
+        let search = || find_pair(contents, self, now);
+        let (chain, key) = match (&self.directory, &self.source, contents) {
+            (None, TlsSource::Files(_), [cert, key]) => {
+                named_pair((&cert_name, cert), (&key_name, key))?
+            }
+            (None, _, [cert, key]) => named_pair((&cert_name, cert), (&key_name, key))
+                .or_else(|error| search().ok_or(error))?,
+            _ => search().ok_or_else(|| no_pair(self, contents))?,
         };
-        let chain = pki::certificates(cert).map_err(in_file(&cert_name))?;
-        let key = pki::private_key(key).map_err(in_file(&key_name))?;
         if self.issue_for.is_empty() {
             return Ok(Serving::new(chain, key).map_err(in_file(&key_name))?);
         }
         let authority = Authority::new(chain, key).map_err(in_file(&cert_name))?;
         Ok(authority.issue(&self.issue_for, previous, now)?)
+    }
+}
+
+fn named_pair(
+    cert: (&Path, &[u8]),
+    key: (&Path, &[u8]),
+) -> Result<(Chain, PrivateKeyDer<'static>), LoadError> {
+    Ok((
+        pki::certificates(cert.1).map_err(in_file(cert.0))?,
+        pki::private_key(key.1).map_err(in_file(key.0))?,
+    ))
+}
+
+fn no_pair(settings: &config::Tls, contents: &[Vec<u8>]) -> LoadError {
+    let place = match (&settings.directory, &settings.source) {
+        (Some(directory), _) => directory.display().to_string(),
+        (None, TlsSource::Secret(name)) => format!("Secret {name}"),
+        (None, TlsSource::Files(pair)) => pair.cert_file.display().to_string(),
+    };
+    if contents.iter().all(Vec::is_empty) {
+        LoadError::NoFilesYet(place)
+    } else {
+        LoadError::NoPair(place)
     }
 }
 
