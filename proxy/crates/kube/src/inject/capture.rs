@@ -270,6 +270,7 @@ fn used_ports(target: &Target<'_>) -> BTreeSet<u16> {
         .iter()
         .copied()
         .chain([target.port])
+        .chain(target.taken_ports.iter().copied())
         .collect();
     for container in target.pod.containers() {
         used.extend(

@@ -253,6 +253,8 @@ impl<'a> Candidate<'a> {
             container_index,
             command_line: CommandLine::of(container),
             port,
+            ordinal: 1,
+            taken_ports: BTreeSet::new(),
             namespace: self
                 .pod
                 .owner

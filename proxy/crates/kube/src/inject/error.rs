@@ -7,6 +7,7 @@ use super::{
     configuration::ConfigurationError,
     discovery::DiscoveryError,
     preflight::{Conflict, Unsupported},
+    questions::Questions,
     sidecar::SidecarError,
     undo::UndoError,
 };
@@ -24,6 +25,8 @@ pub enum Error {
         workload: String,
         problem: Box<WorkloadError>,
     },
+    #[error("{0}")]
+    Questions(Questions),
     #[error(transparent)]
     Parse(#[from] ParseError),
     #[error(transparent)]
@@ -49,4 +52,20 @@ pub enum WorkloadError {
     Sidecar(#[from] SidecarError),
     #[error(transparent)]
     Aggregator(#[from] AggregatorError),
+}
+
+impl WorkloadError {
+    /// The arguments that settle it, with capitals where the user must choose. None if the manifests must change.
+    pub(super) fn answer(&self) -> Vec<String> {
+        let words: &[&str] = match self {
+            Self::Unsupported(Unsupported::ClientCertificates { name }) => &["--ignore-flag", name],
+            Self::Unsupported(Unsupported::InitContainer { .. }) => &["--container", "NAME"],
+            Self::Certificate(
+                CertificateError::KeysMissing { .. } | CertificateError::OtherKeys { .. },
+            ) => &["--tls-keys", "CERT,KEY"],
+            Self::Certificate(_) => &["--tls-secret", "NAME"],
+            _ => &[],
+        };
+        words.iter().map(|&word| word.to_owned()).collect()
+    }
 }

@@ -12,6 +12,8 @@ pub(super) struct Injection {
     /// Every hook that leads to it, moved or not.
     pub hooks: Vec<HookEntry>,
     pub generated: Vec<Value>,
+    /// What its sidecars listen on.
+    pub ports: Vec<u16>,
     pub settings: Settings,
 }
 

@@ -16,6 +16,7 @@ mod kustomize;
 mod network_policy;
 mod options;
 mod preflight;
+mod questions;
 mod record;
 mod redirect;
 mod risks;
@@ -30,6 +31,7 @@ use self::{
     capture::TrafficCapture,
     error::WorkloadError,
     injection::{Injection, Notes},
+    questions::{Question, Questions},
     target::Target,
     undo::Restored,
 };
@@ -135,7 +137,15 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
             restored.record(workload).is_some()
         }));
     let mut earlier_objects = Vec::new();
-    for target in targets {
+    let mut questions = Questions {
+        needs_scope: targets.len() > 1,
+        ..Questions::default()
+    };
+    let mut host_ports: Vec<u16> = Vec::new();
+    for mut target in targets {
+        if target.pod.is_on_host_network() {
+            target.taken_ports.extend(&host_ports);
+        }
         let mut notes = Notes {
             subject: target.pod.owner.title(),
             lines: Vec::new(),
@@ -143,13 +153,23 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
         if target.settings != options.settings {
             notes.change("keeps the flags of the earlier injection that are not given again; `uninject` first to drop them");
         }
-        let mut injection =
-            inject_one(&target, &objects, options, &mut notes).map_err(|problem| {
-                Error::Workload {
-                    workload: target.pod.owner.title(),
-                    problem: Box::new(problem),
-                }
-            })?;
+        let name = target.pod.owner.name().to_owned();
+        let mut injection = match inject_one(&target, &objects, options, &mut notes) {
+            Ok(injection) => injection,
+            Err(problem) => {
+                questions.open.push(Question {
+                    subject: notes.subject,
+                    workload: Some(name),
+                    answer: problem.answer(),
+                    problem: problem.into(),
+                });
+                continue;
+            }
+        };
+        questions.settled.push(name);
+        if target.pod.is_on_host_network() {
+            host_ports.extend(injection.ports.iter().copied());
+        }
         // Workloads behind one Service share its APIService.
         injection
             .generated
@@ -159,6 +179,9 @@ fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injecti
         if target.settings.aggregator == Some(Stage::Off) && !restored.is_injected() {
             earlier_objects.extend(generated_when_on(target, &objects, options));
         }
+    }
+    if !questions.open.is_empty() {
+        return Err(Error::Questions(questions));
     }
     output
         .notes
@@ -215,6 +238,7 @@ fn inject_one(
         services: target.services.iter().copied().cloned().collect(),
         hooks: target.hooks.iter().map(HookEntry::unchanged).collect(),
         generated: Vec::new(),
+        ports: Vec::new(),
         settings: target.settings.clone(),
     };
     let aggregation = Aggregation::plan(target, objects)?;
@@ -227,6 +251,10 @@ fn inject_one(
         aggregation.as_ref(),
         options.mode,
     )?;
+    let listeners = config.listen.iter().chain(&config.admin_listen);
+    injection
+        .ports
+        .extend(listeners.map(|listen| listen.port()));
     capture.apply(
         target,
         objects,

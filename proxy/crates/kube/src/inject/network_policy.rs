@@ -76,7 +76,7 @@ pub(super) fn generate(
         generated(
             "networking.k8s.io/v1",
             "NetworkPolicy",
-            target.pod.owner,
+            target,
             "spec",
             spec,
         ),

@@ -11,11 +11,7 @@ use super::{
     edit::{EditError, at, container, merge, pod_spec, push},
     target::Target,
 };
-use crate::{
-    manifest::Object,
-    named_files::named_files,
-    names::{CONTAINER, GENERATED_FOR},
-};
+use crate::{manifest::Object, named_files::named_files, names::GENERATED_FOR};
 
 pub(super) const CONFIG_DIRECTORY: &str = "/etc/webhook-auth-proxy";
 pub(super) const TLS_DIRECTORY: &str = "/var/run/webhook-auth-proxy/tls";
@@ -47,11 +43,12 @@ pub enum SidecarError {
 pub(super) fn generated(
     api_version: &str,
     kind: &str,
-    workload: &Value,
+    target: &Target<'_>,
     field: &str,
     content: Value,
 ) -> Value {
-    let mut metadata = json!({"name": generated_name(workload)});
+    let workload = target.pod.owner;
+    let mut metadata = json!({"name": generated_name(target)});
     merge(
         &mut metadata,
         &json!({"namespace": workload.namespace(), "annotations": {GENERATED_FOR: workload.name()}}),
@@ -59,8 +56,8 @@ pub(super) fn generated(
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, field: content})
 }
 
-fn generated_name(workload: &Value) -> String {
-    format!("{}-{CONTAINER}", workload.name())
+fn generated_name(target: &Target<'_>) -> String {
+    format!("{}-{}", target.pod.owner.name(), target.sidecar_name())
 }
 
 pub(super) fn add(
@@ -74,7 +71,7 @@ pub(super) fn add(
     let config_map = generated(
         "v1",
         "ConfigMap",
-        target.pod.owner,
+        target,
         "data",
         json!({"config.yaml": file}),
     );
@@ -90,7 +87,7 @@ pub(super) fn add(
     let mut sidecar = sidecar(target, config, image)?;
     let spec = pod_spec(&mut injection.workload)?;
     for (suffix, path, source) in volumes(target, certificate, config) {
-        let name = format!("{CONTAINER}-{suffix}");
+        let name = format!("{}-{suffix}", target.sidecar_name());
         push(
             &mut sidecar,
             &["volumeMounts"],
@@ -116,7 +113,8 @@ pub(super) fn add(
         format!(" (profile {})", target.profile.name)
     };
     notes.change(format_args!(
-        "adds the {kind} {CONTAINER} in front of container {}{known_as}",
+        "adds the {kind} {} in front of container {}{known_as}",
+        target.sidecar_name(),
         target.container["name"].text()
     ));
     notes.change(match certificate {
@@ -151,11 +149,11 @@ fn sidecar(target: &Target<'_>, config: &Config, image: &str) -> Result<Value, S
         .ok_or(SidecarError::NoAdminPort)?;
     let probe = |path: &str, period: u32, failures: u32| json!({"httpGet": {"path": path, "port": admin_port}, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures});
     let mut sidecar = json!({
-        "name": CONTAINER,
+        "name": target.sidecar_name(),
         "image": image,
         "command": [BINARY, "serve", "--config", format!("{CONFIG_DIRECTORY}/config.yaml")],
         "env": [{"name": "POD_IPS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIPs"}}}],
-        "ports": [{"name": "auth-admin", "containerPort": admin_port}],
+        "ports": [{"name": target.numbered("auth-admin"), "containerPort": admin_port}],
         // Not /readyz: the webhook starts only after this probe, and may be the one that makes the certificate.
         "startupProbe": probe("/livez", 1, 60),
         "livenessProbe": probe("/livez", 10, 6),
@@ -220,7 +218,7 @@ fn volumes(
         (
             "config".into(),
             CONFIG_DIRECTORY.into(),
-            json!({"configMap": {"name": generated_name(target.pod.owner)}}),
+            json!({"configMap": {"name": generated_name(target)}}),
         ),
         (
             "token".into(),

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Settings;
 use crate::{
     manifest::{CommandLine, Hook, Object, Pod},
+    names::CONTAINER,
     profile::Profile,
 };
 
@@ -19,7 +20,7 @@ pub enum OriginError {
     NoNamespace,
 }
 
-/// A workload to inject, with all that is known about its webhook.
+/// One port of a workload, which gets a sidecar, with all that is known about its webhook.
 pub(super) struct Target<'a> {
     pub pod: Pod<'a>,
     /// The webhook's container, and its position in `containers`.
@@ -27,6 +28,10 @@ pub(super) struct Target<'a> {
     pub container_index: usize,
     pub command_line: CommandLine<'a>,
     pub port: u16,
+    /// Which of the pod's sidecars this is, from 1.
+    pub ordinal: usize,
+    /// Those of the sidecars that are planned already and share its network.
+    pub taken_ports: BTreeSet<u16>,
     pub namespace: Option<String>,
     pub hooks: Vec<Hook<'a>>,
     pub services: Vec<&'a Value>,
@@ -35,6 +40,18 @@ pub(super) struct Target<'a> {
 }
 
 impl Target<'_> {
+    /// `name` for the pod's first sidecar, and `name-2` for its second.
+    pub(super) fn numbered(&self, name: &str) -> String {
+        match self.ordinal {
+            1 => name.to_owned(),
+            ordinal => format!("{name}-{ordinal}"),
+        }
+    }
+
+    pub(super) fn sidecar_name(&self) -> String {
+        self.numbered(CONTAINER)
+    }
+
     /// Each Service and each of its ports that leads to the webhook.
     pub(super) fn service_ports(&self) -> impl Iterator<Item = (&Value, &Value)> {
         let all = self.services.iter().flat_map(|service| {
