@@ -2,15 +2,33 @@
 
 mod burst;
 mod crowd;
+mod flood;
+mod heavy_client;
+mod memory;
 mod soak;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// Sixteen large reviews at once
+    Burst,
+    /// Valid calls beside 3,000 idle connections
+    Crowd,
+    /// The most memory that anonymous callers can take
+    Memory,
+    /// A Go caller beside a flood, while everything rotates
+    Soak,
+}
 
 #[derive(Parser)]
 struct Args {
-    /// The soak goes on until it has made this many requests
-    #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1..=20_000_000))]
+    /// The parts to run
+    #[arg(long, value_delimiter = ',', default_value = "burst,crowd,memory,soak")]
+    only: Vec<Part>,
+    /// The soak goes on until its Go caller has made this many calls
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..=20_000_000))]
     requests: u64,
     /// And until it has run for this long
     #[arg(long, default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..=1800))]
@@ -31,7 +49,12 @@ fn main() {
         },
     )
     .unwrap();
-    burst::run();
-    crowd::run();
-    soak::run(args.requests, args.seconds);
+    for part in args.only {
+        match part {
+            Part::Burst => burst::run(),
+            Part::Crowd => crowd::run(),
+            Part::Memory => memory::run(),
+            Part::Soak => soak::run(args.requests, args.seconds),
+        }
+    }
 }
