@@ -5,9 +5,7 @@ use std::sync::Arc;
 use rustls::{
     DigitallySignedStruct, DistinguishedName, Error, SignatureScheme,
     client::danger::HandshakeSignatureValid,
-    crypto::{
-        WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key,
-    },
+    crypto::WebPkiSupportedAlgorithms,
     pki_types::{CertificateDer, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
 };
@@ -41,30 +39,23 @@ impl ClientCertVerifier for ProofOfPossession {
         Ok(ClientCertVerified::assertion())
     }
 
+    /// With the bare key, so that a certificate which webpki dislikes, such as a v1, gets a refusal and not an alert.
     fn verify_tls12_signature(
         &self,
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
+        pki::verify_tls12_signature(message, certificate, signature)
     }
 
-    /// With the bare key, so that a certificate which webpki dislikes, such as a v1, gets a refusal and not an alert.
     fn verify_tls13_signature(
         &self,
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let certificate =
-            pki::parse(certificate).map_err(|error| Error::General(error.to_string()))?;
-        verify_tls13_signature_with_raw_key(
-            message,
-            &certificate.public_key().raw.into(),
-            signature,
-            &self.0,
-        )
+        pki::verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
