@@ -12,6 +12,7 @@ mod forwarding;
 mod key_pair_search;
 mod keys;
 mod limits;
+mod lockouts;
 mod observe;
 mod refusals;
 mod reload;

@@ -6,6 +6,7 @@ mod bypass;
 mod discovery;
 mod doctor;
 mod doctor_aggregator;
+mod doctor_callers;
 mod formats;
 mod profiles;
 mod settings;

@@ -29,7 +29,9 @@ pub mod status;
 mod testing;
 mod trail;
 
-pub use credential::{Authenticated, ClientCa, FrontProxy, PeerCertificate, Trust};
+pub use credential::{
+    Authenticated, ClientCa, Evidence, FrontProxy, PeerCertificate, Presented, Trust,
+};
 pub use discovery::Discovery;
 pub use foresee::{Foreseen, HookCall, foresee_hook, foresee_probe};
 pub use forward::{Forward, ForwardBody, ForwardHead, Grounds};

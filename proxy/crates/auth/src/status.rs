@@ -1,8 +1,16 @@
 //! The document at `/status`. `doctor` reads it with the same types.
 
-use std::{collections::BTreeMap, fmt, net::IpAddr, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    net::IpAddr,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use serde::{Deserialize, Serialize};
+use x509_parser::{prelude::X509Certificate, time::ASN1Time};
+
+use crate::reason::Reason;
 
 /// Any pod can read it, so it holds no secret and no allow-list.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,6 +32,90 @@ pub struct Status {
     pub bypass: Bypass,
     /// The last one, `none`, is for paths without a route.
     pub routes: Vec<Route>,
+    #[serde(default)]
+    pub callers: Vec<Caller>,
+    #[serde(default)]
+    pub locked_out: Vec<Lockout>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Credential {
+    Token,
+    Certificate,
+    Aggregator,
+}
+
+impl Credential {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Token => "token",
+            Self::Certificate => "certificate",
+            Self::Aggregator => "aggregator",
+        }
+    }
+}
+
+/// A caller that has been accepted. Its name is left out, since it is on an allow-list.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Caller {
+    pub peer: IpAddr,
+    pub credential: Credential,
+    pub last_accepted: Time,
+    pub certificate: Option<Validity>,
+    /// Of the CAs above that certificate, the one that ends first.
+    pub ca: Option<Validity>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Validity {
+    pub not_before: Time,
+    pub not_after: Time,
+}
+
+impl Validity {
+    pub(crate) fn of(certificate: &X509Certificate<'_>) -> Self {
+        /// A time zone can push a caller's date past the last that RFC 3339 can write.
+        const END_OF_9999: i64 = 253_402_300_799;
+        let time = |at: ASN1Time| {
+            Time(
+                UNIX_EPOCH
+                    + Duration::from_secs(at.timestamp().clamp(0, END_OF_9999).unsigned_abs()),
+            )
+        };
+        Self {
+            not_before: time(certificate.validity().not_before),
+            not_after: time(certificate.validity().not_after),
+        }
+    }
+
+    pub(crate) fn overlap(self, other: Self) -> Self {
+        Self {
+            not_before: self.not_before.max(other.not_before),
+            not_after: self.not_after.min(other.not_after),
+        }
+    }
+}
+
+/// A caller with a real credential that is refused, or would be, and has not been accepted since.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lockout {
+    pub route: String,
+    pub credential: Credential,
+    #[serde(flatten)]
+    pub latest: Refused,
+}
+
+impl Lockout {
+    /// Whether it is over once its caller is accepted like this. A certificate is trusted on all routes or on none.
+    pub fn is_ended_by(&self, route: &str, credential: Credential) -> bool {
+        let is_on_every_route = [Reason::UntrustedCertificate, Reason::MissingToken]
+            .iter()
+            .any(|reason| reason.as_str() == self.latest.reason);
+        self.route == route || (is_on_every_route && self.credential == credential)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,6 +158,9 @@ pub struct Route {
     pub kind: Option<String>,
     pub accepted: u64,
     pub last_accepted: Option<Time>,
+    /// What the latest accepted caller showed.
+    #[serde(default)]
+    pub credential: Option<Credential>,
     /// When it last saw a caller that `enforce` refused, or would have.
     pub last_would_refuse: Option<Time>,
     pub would_refuse: Vec<Refused>,
@@ -81,6 +176,29 @@ pub struct Refused {
     pub peer: IpAddr,
     pub subject: Option<String>,
     pub path: String,
+    /// What was wrong. What was expected is left out, since it may be an allow-list.
+    #[serde(default)]
+    pub received: Option<String>,
+    /// The subject and issuer that its certificate claims.
+    #[serde(default)]
+    pub certificate: Option<String>,
+    /// Whether `observe` let the latest call through.
+    #[serde(default)]
+    pub forwarded: bool,
+    /// How many of `count` it let through.
+    #[serde(default)]
+    pub observed: u64,
+}
+
+impl Refused {
+    /// Adds the counts of an earlier entry.
+    pub fn after(mut self, earlier: Option<&Self>) -> Self {
+        if let Some(earlier) = earlier {
+            self.count += earlier.count;
+            self.observed += earlier.observed;
+        }
+        self
+    }
 }
 
 /// Written as RFC 3339.

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use crate::{principal::Caller, reason::Reason};
+use crate::{credential::Evidence, principal::Caller, reason::Reason};
 
 /// A failed check. `expected` and `received` are for the operator, never for the caller.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,6 +38,7 @@ pub struct Trail {
     pub claimed_issuer: Option<String>,
     /// Set once a signature or a certificate has verified.
     pub caller: Option<Arc<Caller>>,
+    pub evidence: Evidence,
     pub review_uid: Option<String>,
 }
 

@@ -35,4 +35,4 @@ routes:
 # The paths of the CEL policy kinds do not tell their failurePolicy.
 failsOpenUnder: [/validate/ignore, /mutate/ignore]
 risks:
-  - "policies with failurePolicy Ignore get hooks that fail open; `onRefusal: deny` in --config-patch closes them"
+  - "policies with failurePolicy Ignore get hooks that fail open; `onRefusal: deny` in --config-patch closes them, but is dangerous where a policy covers leases, nodes or kube-system"

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use webhook_auth_proxy_config::{API_VERSION, decode_text};
+use webhook_auth_proxy_config::{API_VERSION, Route, decode_text};
 
 use crate::manifest::{CommandLine, Object, Pod, split_image};
 
@@ -180,6 +180,11 @@ impl Profile {
                     .all(|flag| command_line.all(flag).next().is_some())
                 && matcher.mount_path.as_ref().is_none_or(is_mounted)
         })
+    }
+
+    pub(crate) fn has_route(&self, route: &Route) -> bool {
+        let key = if route.is_prefix { "prefix" } else { "path" };
+        self.routes.iter().any(|own| own[key] == route.path)
     }
 
     /// Whether a built-in profile knows this pod as a webhook that registers itself.

@@ -10,8 +10,8 @@ use std::{
 use metrics::{Counter, Histogram, counter, histogram};
 use webhook_auth_proxy_config::{Route, RouteType};
 
-use crate::telemetry::metric;
-use webhook_auth_proxy_auth::{Reason, Refusal, clip, lock::Lock, status, status::Time};
+use crate::{callers::Callers, telemetry::metric};
+use webhook_auth_proxy_auth::{Reason, Refusal, Trail, clip, lock::Lock, status, status::Time};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Outcome {
@@ -57,13 +57,17 @@ impl Default for Traffic {
     fn default() -> Self {
         Self {
             routes: Vec::new(),
-            unrouted: RouteTraffic::new("none".into(), None),
+            unrouted: RouteTraffic::new("none".into(), None, Arc::default()),
             discovery: Arc::default(),
         }
     }
 }
 
 impl Traffic {
+    pub(crate) fn callers(&self) -> &Callers {
+        &self.unrouted.callers
+    }
+
     /// Routes that stay keep their history.
     pub(crate) fn updated(&self, routes: &[Route]) -> Self {
         let known: BTreeMap<_, _> = self
@@ -76,7 +80,9 @@ impl Traffic {
             let kept = known.get(&(name.as_str(), kind == Some(RouteType::Probe)));
             kept.filter(|old| old.kind == kind)
                 .map(|old| Arc::clone(old))
-                .unwrap_or_else(|| RouteTraffic::new(name.into(), kind))
+                .unwrap_or_else(|| {
+                    RouteTraffic::new(name.into(), kind, Arc::clone(&self.unrouted.callers))
+                })
         };
         Self {
             routes: routes.iter().map(traffic).collect(),
@@ -128,6 +134,8 @@ pub(crate) struct RouteTraffic {
     pub kind: Option<RouteType>,
     duration: Histogram,
     seen: Lock<Seen>,
+    /// Shared by all routes.
+    callers: Arc<Callers>,
 }
 
 #[derive(Default)]
@@ -136,17 +144,19 @@ struct Seen {
     counters: BTreeMap<(Outcome, Option<Reason>), Counter>,
     accepted: u64,
     last_accepted: Option<SystemTime>,
+    credential: Option<status::Credential>,
     refused: BTreeMap<Reason, status::Refused>,
 }
 
 impl RouteTraffic {
-    fn new(name: Arc<str>, kind: Option<RouteType>) -> Arc<Self> {
+    fn new(name: Arc<str>, kind: Option<RouteType>, callers: Arc<Callers>) -> Arc<Self> {
         let duration = histogram!(metric::DURATION, "route" => Arc::clone(&name));
         Arc::new(Self {
             name,
             kind,
             duration,
             seen: Lock::default(),
+            callers,
         })
     }
 
@@ -177,29 +187,43 @@ impl RouteTraffic {
             .increment(1);
     }
 
-    pub(crate) fn saw_accepted(&self) {
+    pub(crate) fn saw_accepted(&self, peer: IpAddr, trail: &Trail) {
+        let now = SystemTime::now();
+        self.callers.saw_accepted(&self.name, peer, trail, now);
         let mut seen = self.seen.lock();
         seen.accepted += 1;
-        seen.last_accepted = Some(SystemTime::now());
+        seen.last_accepted = Some(now);
+        seen.credential = trail.evidence.credential;
     }
 
     pub(crate) fn saw_refused(
         &self,
-        reason: Reason,
+        refusal: &Refusal,
+        outcome: Outcome,
         peer: IpAddr,
-        subject: Option<&str>,
         path: &str,
+        trail: &Trail,
     ) {
-        let mut seen = self.seen.lock();
+        let forwarded = outcome == Outcome::Observed;
+        let certificate = trail.evidence.certificate.as_ref();
         let latest = status::Refused {
-            reason: reason.as_str().into(),
-            count: seen.refused.get(&reason).map_or(0, |earlier| earlier.count) + 1,
+            reason: refusal.reason.as_str().into(),
+            count: 1,
             last_seen: Time(SystemTime::now()),
             peer,
-            subject: subject.map(clip),
+            subject: trail.subject().map(clip),
             path: clip(path),
+            received: Some(clip(&refusal.received)),
+            certificate: certificate
+                .map(|shown| format!("{}, issued by {}", shown.subject, shown.issuer)),
+            forwarded,
+            observed: forwarded.into(),
         };
-        seen.refused.insert(reason, latest);
+        self.callers
+            .saw_refused(&self.name, refusal.reason, &latest, trail);
+        let mut seen = self.seen.lock();
+        let latest = latest.after(seen.refused.get(&refusal.reason));
+        seen.refused.insert(refusal.reason, latest);
     }
 
     pub(crate) fn status(&self) -> status::Route {
@@ -209,6 +233,7 @@ impl RouteTraffic {
             kind: self.kind.map(|kind| kind.to_string()),
             accepted: seen.accepted,
             last_accepted: seen.last_accepted.map(Time),
+            credential: seen.credential,
             last_would_refuse: seen.refused.values().map(|refused| refused.last_seen).max(),
             would_refuse: seen.refused.values().cloned().collect(),
         }

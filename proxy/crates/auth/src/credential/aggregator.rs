@@ -60,10 +60,12 @@ pub(crate) fn check_front_proxy(
             "none loaded so far",
         ));
     };
-    let verdict = peer.verify(Some(ca), trust.now);
-    let verified = trail.parse(verdict, Reason::UntrustedCertificate, EXPECTED)?;
     // As in Kubernetes, a cluster that lists no names takes every certificate from that CA.
     let names = Some(names.as_slice()).filter(|names| !names.is_empty());
+    let is_listed =
+        |name: &str| names.is_none_or(|names| names.iter().any(|listed| listed == name));
+    let verdict = peer.verify(Some(ca), trust.now, is_listed, &mut trail.evidence);
+    let verified = trail.parse(verdict, Reason::UntrustedCertificate, EXPECTED)?;
     trail.allow(
         names,
         &verified.caller.subject,

@@ -29,8 +29,13 @@ pub(super) fn authenticate(
         }
     };
 
+    let is_listed = |name: &str| {
+        let is_in = |list: &[String]| list.iter().any(|listed| listed == name);
+        is_in(&settings.names) && call.route().subjects.as_deref().is_none_or(is_in)
+    };
+    let verdict = peer.verify(trust.client_ca, trust.now, is_listed, &mut trail.evidence);
     let verified = trail.parse(
-        peer.verify(trust.client_ca, trust.now),
+        verdict,
         Reason::UntrustedCertificate,
         "a certificate from clientCertificates.caFile",
     )?;

@@ -4,20 +4,26 @@
 
 pub(crate) mod aggregator;
 mod certificate;
+mod evidence;
 mod peer;
 pub(crate) mod token;
+mod untrusted;
 
 use std::{sync::Arc, time::SystemTime};
 
 use webhook_auth_proxy_config::{Route, RouteType};
 
-pub use self::peer::{ClientCa, FrontProxy, PeerCertificate};
+pub use self::{
+    evidence::{Evidence, Presented},
+    peer::{ClientCa, FrontProxy, PeerCertificate},
+};
 use crate::{
     forward::ForwardHead,
     jwt::{Bearer, KeySet},
     principal::Principal,
     reason::Reason,
     route::Routed,
+    status::Credential,
     trail::{Refusal, Trail},
 };
 
@@ -78,11 +84,16 @@ impl<'a> Routed<'a> {
         trail: &mut Trail,
     ) -> Result<Arc<Principal>, Refusal> {
         if let Some(settings) = self.aggregator {
+            trail.evidence.credential = Some(Credential::Aggregator);
+            trail.evidence.certificate = peer.presented();
             return aggregator::authenticate(self, settings, peer, trust, trail);
         }
         if let Some(bearer) = Bearer::from_headers(&self.head.headers)? {
+            trail.evidence.credential = Some(Credential::Token);
             return token::authenticate(self, &bearer, trust, trail);
         }
+        trail.evidence.credential = Some(Credential::Certificate);
+        trail.evidence.certificate = peer.presented();
         certificate::authenticate(self, peer, trust, trail)
     }
 }

@@ -13,25 +13,52 @@ use rustls::{
     pki_types::UnixTime,
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
+use x509_parser::prelude::X509Certificate;
 
+use super::{
+    evidence::{Evidence, Presented},
+    untrusted::Untrusted,
+};
 use crate::{
     lock::Lock,
     pki::{self, Chain},
     principal::{Caller, Principal},
+    status::Validity,
 };
 
 /// How long a connection reuses a verdict, and so how long a certificate can outlive its expiry.
 const VERDICT_LIFETIME: Duration = Duration::from_secs(1);
 
 /// The roots that callers' certificates must lead to.
-pub struct ClientCa(Arc<dyn ClientCertVerifier>);
+pub struct ClientCa {
+    verifier: Arc<dyn ClientCertVerifier>,
+    /// Each with its subject. The verifier keeps no dates.
+    roots: Vec<(Vec<u8>, Validity)>,
+}
 
 impl ClientCa {
     pub fn new(pem: &[u8]) -> Result<Self, pki::Error> {
         let builder =
             WebPkiClientVerifier::builder_with_provider(pki::roots(pem)?, pki::provider());
         // Building fails only without roots.
-        builder.build().map(Self).or(Err(pki::Error::NoCertificate))
+        let verifier = builder.build().or(Err(pki::Error::NoCertificate))?;
+        let mut roots = Vec::new();
+        for der in pki::certificates(pem)? {
+            let root = pki::parse(&der)?;
+            roots.push((root.subject().as_raw().to_vec(), Validity::of(&root)));
+        }
+        Ok(Self { verifier, roots })
+    }
+
+    /// Of the CAs above a verified leaf, the one that ends first. A renewed root stands for its older self.
+    fn validity_above(&self, chain: &[X509Certificate<'_>]) -> Option<Validity> {
+        let is_named = |subject: &[u8]| chain.iter().any(|link| link.issuer().as_raw() == subject);
+        let named = self.roots.iter().filter(|(subject, _)| is_named(subject));
+        let root = named
+            .map(|(_, validity)| *validity)
+            .max_by_key(|root| root.not_after);
+        let intermediates = chain.iter().skip(1).map(Validity::of);
+        intermediates.chain(root).min_by_key(|ca| ca.not_after)
     }
 }
 
@@ -42,18 +69,25 @@ pub struct FrontProxy {
     pub names: Vec<String>,
 }
 
-#[derive(Debug, Clone, thiserror::Error)]
-pub(super) enum Untrusted {
-    #[error("the CA file is not loaded")]
-    NoCa,
-    #[error(transparent)]
-    Chain(#[from] rustls::Error),
-    #[error("a certificate without exactly one Common Name")]
-    NoName,
+#[derive(Clone)]
+struct Rejected {
+    why: Untrusted,
+    /// Its Common Name, if the chain verifies at another time.
+    out_of_date_name: Option<String>,
+}
+
+impl From<Untrusted> for Rejected {
+    fn from(why: Untrusted) -> Self {
+        Self {
+            why,
+            out_of_date_name: None,
+        }
+    }
 }
 
 pub(super) struct Verified {
     pub(super) caller: Arc<Caller>,
+    ca: Option<Validity>,
     /// Made once for as long as the verdict is reused.
     pub(super) principal: OnceLock<Arc<Principal>>,
 }
@@ -62,20 +96,21 @@ pub(super) struct Verified {
 #[derive(Default)]
 pub struct PeerCertificate {
     chain: Chain,
+    presented: OnceLock<Option<Arc<Presented>>>,
     latest: Lock<Option<Verdict>>,
 }
 
 struct Verdict {
     ca: Arc<ClientCa>,
     reached_at: SystemTime,
-    result: Result<Arc<Verified>, Untrusted>,
+    result: Result<Arc<Verified>, Rejected>,
 }
 
 impl PeerCertificate {
     pub fn new(chain: Chain) -> Self {
         Self {
             chain,
-            latest: Lock::default(),
+            ..Self::default()
         }
     }
 
@@ -83,12 +118,33 @@ impl PeerCertificate {
         !self.chain.is_empty()
     }
 
+    pub(super) fn presented(&self) -> Option<Arc<Presented>> {
+        let read = || Presented::new(self.chain.first()?).map(Arc::new);
+        self.presented.get_or_init(read).clone()
+    }
+
+    /// `is_listed` serves only the evidence. The caller still has to check the name.
     pub(super) fn verify(
         &self,
         ca: Option<&Arc<ClientCa>>,
         now: SystemTime,
+        is_listed: impl FnOnce(&str) -> bool,
+        evidence: &mut Evidence,
     ) -> Result<Arc<Verified>, Untrusted> {
-        let ca = ca.ok_or(Untrusted::NoCa)?;
+        match self.verdict(ca.ok_or(Untrusted::NoCa)?, now) {
+            Ok(verified) => {
+                evidence.ca = verified.ca;
+                Ok(verified)
+            }
+            Err(rejected) => {
+                evidence.is_only_out_of_date =
+                    rejected.out_of_date_name.as_deref().is_some_and(is_listed);
+                Err(rejected.why)
+            }
+        }
+    }
+
+    fn verdict(&self, ca: &Arc<ClientCa>, now: SystemTime) -> Result<Arc<Verified>, Rejected> {
         let mut latest = self.latest.lock();
         if let Some(verdict) = &*latest
             && Arc::ptr_eq(&verdict.ca, ca)
@@ -107,29 +163,51 @@ impl PeerCertificate {
         result
     }
 
-    fn verify_afresh(&self, ca: &ClientCa, now: SystemTime) -> Result<Arc<Verified>, Untrusted> {
-        let (leaf, intermediates) = self
-            .chain
-            .split_first()
-            .ok_or(rustls::Error::NoCertificatesPresented)?;
-        let now = UnixTime::since_unix_epoch(now.duration_since(UNIX_EPOCH).unwrap_or_default());
-        ca.0.verify_client_cert(leaf, intermediates, now)?;
-
-        let certificate = pki::parse(leaf).or(Err(Untrusted::NoName))?;
-        let mut names = certificate
-            .subject()
-            .iter_common_name()
-            .map(|name| name.as_str());
-        let (Some(Ok(name)), None) = (names.next(), names.next()) else {
-            return Err(Untrusted::NoName);
+    fn verify_afresh(&self, ca: &ClientCa, now: SystemTime) -> Result<Arc<Verified>, Rejected> {
+        let (der, intermediates) = self.chain.split_first().ok_or(Untrusted::Unusable)?;
+        let verify_at = |time: SystemTime| {
+            let time =
+                UnixTime::since_unix_epoch(time.duration_since(UNIX_EPOCH).unwrap_or_default());
+            ca.verifier.verify_client_cert(der, intermediates, time)
         };
+        let mut chain = vec![pki::parse(der).or(Err(Untrusted::Unusable))?];
+        chain.extend(intermediates.iter().filter_map(|der| pki::parse(der).ok()));
+        let leaf = &chain[0];
+
+        if let Err(error) = verify_at(now) {
+            // The verifier looks at the dates first, so "expired" alone says nothing of who signed it.
+            let validity = chain
+                .iter()
+                .map(Validity::of)
+                .fold(Validity::of(leaf), Validity::overlap);
+            let why = Untrusted::explain(&error, leaf, validity, now);
+            let is_out_of_date = matches!(why, Untrusted::Expired(_) | Untrusted::NotYetValid(_));
+            let was_good = is_out_of_date && verify_at(validity.not_after.0).is_ok();
+            let out_of_date_name = common_name(leaf).filter(|_| was_good);
+            return Err(Rejected {
+                why,
+                out_of_date_name,
+            });
+        }
         Ok(Arc::new(Verified {
             caller: Arc::new(Caller {
-                subject: name.to_owned(),
+                subject: common_name(leaf).ok_or(Untrusted::NoName)?,
                 token_id: None,
-                expires: Some(pki::not_after(&certificate)),
+                expires: Some(pki::not_after(leaf)),
             }),
+            ca: ca.validity_above(&chain),
             principal: OnceLock::new(),
         }))
+    }
+}
+
+fn common_name(certificate: &X509Certificate<'_>) -> Option<String> {
+    let mut names = certificate
+        .subject()
+        .iter_common_name()
+        .map(|name| name.as_str());
+    match (names.next(), names.next()) {
+        (Some(Ok(name)), None) => Some(name.to_owned()),
+        _ => None,
     }
 }

@@ -34,10 +34,23 @@ pub(super) fn authenticate(
     )?;
     trail.caller = Some(Arc::clone(&claims.caller));
 
-    check_time(&claims, trust.now, trail)?;
+    if let Err(refusal) = check_time(&claims, trust.now, trail) {
+        trail.evidence.is_only_out_of_date =
+            check_claims(call, &claims, &mut Trail::default()).is_ok();
+        return Err(refusal);
+    }
+    check_claims(call, &claims, trail)
+}
+
+/// All but the dates.
+fn check_claims(
+    call: &Routed<'_>,
+    claims: &Claims,
+    trail: &mut Trail,
+) -> Result<Arc<Principal>, Refusal> {
     let audience = check_audience(call, &claims.audiences, trail)?;
     let mut configuration = None;
-    if !is_trusted(call.config, &claims) {
+    if !is_trusted(call.config, claims) {
         trail.require(claims.is_attested(), Reason::NotAttested, || {
             let expected = "admissionReviewAPIGroups with a group or *";
             (expected, format!("{:?}", claims.groups))
@@ -62,7 +75,7 @@ pub(super) fn authenticate(
 
     let principal = audience
         .principal
-        .get_or_init(|| principal(&claims, audience, configuration));
+        .get_or_init(|| principal(claims, audience, configuration));
     Ok(Arc::clone(principal))
 }
 

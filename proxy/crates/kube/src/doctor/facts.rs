@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use serde_json::Value;
 
-use super::api_service::followed_hooks;
+use super::{api_service::followed_hooks, peers::Peers};
 use crate::manifest::{Hook, Object, ParseError, Pod, Stream};
 use webhook_auth_proxy_auth::status::Status;
 
@@ -20,6 +20,7 @@ pub struct Facts {
     pub objects: Vec<Value>,
     /// By a Pod's title: its sidecar's `/status`, where that could be read.
     pub statuses: BTreeMap<String, Status>,
+    pub peers: Peers,
     pub is_live: bool,
     /// Each is a resource, and for a namespaced one its namespace.
     pub denied: Vec<(&'static str, Option<String>)>,
@@ -35,6 +36,7 @@ impl Facts {
         Self {
             objects,
             statuses,
+            peers: Peers::default(),
             is_live,
             denied,
             not_seen,

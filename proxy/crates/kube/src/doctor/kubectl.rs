@@ -3,8 +3,12 @@
 use std::{
     collections::BTreeSet,
     ffi::OsString,
+    io::{self, Read},
     path::Path,
     process::{Command, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
 };
 
 use serde_json::Value;
@@ -16,6 +20,12 @@ use super::{
 };
 use crate::manifest::{Object, Pod, WORKLOAD_KINDS};
 use webhook_auth_proxy_auth::clip;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+/// For a sidecar, which answers at once or cannot be reached.
+const STATUS_PATIENCE: Duration = Duration::from_secs(10);
+/// Each costs the API server a walk through all pods.
+const MAX_PEERS: usize = 8;
 
 const CLUSTER_WIDE: [&str; 5] = [
     "validatingwebhookconfigurations",
@@ -55,6 +65,8 @@ enum KubectlError {
     NotRun { error: std::io::Error },
     #[error("kubectl could not be waited for")]
     NotAwaited,
+    #[error("kubectl gave no answer within {} s", .0.as_secs())]
+    TimedOut(Duration),
     #[error("kubectl did not print JSON: {error}")]
     NotJson { error: serde_json::Error },
     #[error("it is not this release's /status: {error}")]
@@ -77,6 +89,7 @@ impl Kubectl {
     pub fn gather(&self, namespace: Option<String>) -> Result<Facts, ListError> {
         let mut facts = self.gather_objects(namespace)?;
         self.add_statuses(&mut facts);
+        self.add_peers(&mut facts);
         Ok(facts)
     }
 
@@ -90,12 +103,15 @@ impl Kubectl {
         };
         if facts.namespace.is_none() && !facts.sees_all_hooks() {
             let own = self
-                .run(&[
-                    "config",
-                    "view",
-                    "--minify",
-                    "--output=jsonpath={..namespace}",
-                ])
+                .run(
+                    &[
+                        "config",
+                        "view",
+                        "--minify",
+                        "--output=jsonpath={..namespace}",
+                    ],
+                    PATIENCE,
+                )
                 .unwrap_or_default();
             namespaces.insert(if own.is_empty() {
                 "default".into()
@@ -196,7 +212,7 @@ impl Kubectl {
                     sidecar.admin_port()
                 );
                 let status = self
-                    .run(&["get", "--request-timeout=10s", "--raw", &path])
+                    .run(&["get", "--raw", &path], STATUS_PATIENCE)
                     .and_then(|text| {
                         serde_json::from_str(&text)
                             .map_err(|error| KubectlError::NotAStatus { error })
@@ -212,26 +228,92 @@ Err(error) => facts.not_seen.push(format!("/status of {pod}: {error} (kubectl au
         }
     }
 
+    /// Only where a sidecar has refused someone, or would have.
+    fn add_peers(&self, facts: &mut Facts) {
+        let mut refused = Vec::new();
+        for status in facts.statuses.values() {
+            refused.extend(status.locked_out.iter().map(|lockout| &lockout.latest));
+            refused.extend(status.routes.iter().flat_map(|route| &route.would_refuse));
+        }
+        if refused.is_empty() {
+            return;
+        }
+        let selector = "--selector=kubernetes.io/service-name=kubernetes";
+        match self.get(&["endpointslices", "--namespace=default", selector]) {
+            Ok(slices) => {
+                let endpoints = slices["items"]
+                    .items()
+                    .iter()
+                    .flat_map(|slice| slice["endpoints"].items());
+                let addresses = endpoints.flat_map(|endpoint| endpoint["addresses"].items());
+                facts.peers.api_servers = addresses
+                    .filter_map(|address| address.text().parse().ok())
+                    .collect();
+            }
+            Err(error) => facts
+                .not_seen
+                .push(format!("the API servers' addresses: {error}")),
+        }
+
+        let peers = &mut facts.peers;
+        refused.sort_by_key(|latest| (peers.api_servers.contains(&latest.peer), latest.last_seen));
+        for address in refused.iter().rev().map(|latest| latest.peer) {
+            if peers.pods.contains_key(&address) || peers.pods.len() == MAX_PEERS {
+                continue;
+            }
+            let selector = format!("--field-selector=status.podIP={address},status.phase=Running");
+            match self.get(&["pods", "--all-namespaces", &selector]) {
+                Ok(pods) => peers.pods.insert(address, pods["items"].items().to_vec()),
+                Err(error) => {
+                    facts
+                        .not_seen
+                        .push(format!("the pods at refused callers' addresses: {error}"));
+                    return;
+                }
+            };
+        }
+    }
+
     fn get(&self, what: &[&str]) -> Result<Value, KubectlError> {
-        let text =
-            self.run(&[&["get", "--output=json", "--request-timeout=60s"], what].concat())?;
+        let text = self.run(&[&["get", "--output=json"], what].concat(), PATIENCE)?;
         serde_json::from_str(&text).map_err(|error| KubectlError::NotJson { error })
     }
 
-    fn run(&self, args: &[&str]) -> Result<String, KubectlError> {
-        let output = Command::new("kubectl")
+    /// The time is kept here, since `--request-timeout` makes kubectl ignore a pod's in-cluster configuration.
+    fn run(&self, args: &[&str], patience: Duration) -> Result<String, KubectlError> {
+        let mut child = Command::new("kubectl")
             .args(&self.flags)
             .args(args)
             .stdin(Stdio::null())
-            .output();
-        let output = output.map_err(|error| KubectlError::NotRun { error })?;
-        if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(|error| KubectlError::NotRun { error })?;
+        let (stdout, stderr) = (
+            read_aside(child.stdout.take()),
+            read_aside(child.stderr.take()),
+        );
+        let Ok(output) = stdout.recv_timeout(patience) else {
+            let _ = child.kill().and_then(|()| child.wait());
+            return Err(KubectlError::TimedOut(patience));
+        };
+        if child.wait().or(Err(KubectlError::NotAwaited))?.success() {
+            return Ok(output);
         }
-        Err(KubectlError::from_stderr(&String::from_utf8_lossy(
-            &output.stderr,
-        )))
+        Err(KubectlError::from_stderr(
+            &stderr.recv_timeout(patience).unwrap_or_default(),
+        ))
     }
+}
+
+/// Gives all of a pipe's text once it closes.
+fn read_aside(pipe: Option<impl Read + Send + 'static>) -> mpsc::Receiver<String> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        let text = pipe.and_then(|pipe| io::read_to_string(pipe).ok());
+        sender.send(text.unwrap_or_default())
+    });
+    receiver
 }
 
 /// Where hooks lead, and APIServices that `inject` wrote, which may have outlived their hooks.

@@ -1,10 +1,12 @@
 //! Which webhooks are protected, and what is wrong. Facts are gathered first; all else is a pure function of them.
 
 mod api_service;
+mod exercise;
 mod facts;
 mod hosts;
 mod kubectl;
 mod moving;
+mod peers;
 mod report;
 mod rules;
 mod safety;

@@ -5,6 +5,7 @@ use std::fmt::{Display, Write};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Facts;
 use crate::manifest::{Hook, Object};
 use webhook_auth_proxy_auth::{clip, status::Refused};
 
@@ -103,6 +104,9 @@ kinds! {
     KeysUnreachable "keys_unreachable" Warning,
     ReloadFailing "reload_failing" Warning,
     Refusing "refusing" Warning,
+    CallerLockedOut "caller_locked_out" Error,
+    CallerCertificateExpiring "caller_certificate_expiring" Warning,
+    ModeChanging "mode_changing" Note,
     RuleNeverMatches "rule_never_matches" Warning,
     NoApiService "no_api_service" Error,
     ApiServiceUnavailable "api_service_unavailable" Error,
@@ -186,9 +190,12 @@ pub enum Verdict {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct RefusedCaller {
     pub pod: String,
     pub route: String,
+    /// Who is at the caller's address now.
+    pub peer_name: Option<String>,
     #[serde(flatten)]
     pub latest: Refused,
 }
@@ -263,7 +270,7 @@ impl Report {
                 paint(word(severity), 0),
                 word(id).text(),
                 clip(subject),
-                clip(message),
+                clip_clauses(message),
                 clip(fix)
             );
         }
@@ -298,7 +305,7 @@ impl Report {
             out.extend(
                 would_refuse
                     .iter()
-                    .map(|caller| format!("  {}\n", clip(&caller.describe()))),
+                    .map(|caller| format!("  {}\n", clip_clauses(&caller.describe()))),
             );
         }
         if !self.not_seen.is_empty() {
@@ -314,21 +321,58 @@ impl Report {
 }
 
 impl RefusedCaller {
+    pub(super) fn new(pod: &str, route: &str, latest: &Refused, facts: &Facts) -> Self {
+        Self {
+            pod: pod.into(),
+            route: route.into(),
+            peer_name: facts.peers.name(latest.peer),
+            latest: latest.clone(),
+        }
+    }
+
     pub fn describe(&self) -> String {
         let Refused {
             reason,
-            count,
             last_seen,
             peer,
-            subject,
             path,
+            ..
         } = &self.latest;
-        let who = subject.as_deref().unwrap_or("an unverified caller");
-        format!(
-            "{count} x {reason} at {}, last at {last_seen}: {who} from {peer} to {path}",
+        let count = if self.latest.forwarded {
+            self.latest.count
+        } else {
+            self.latest.count.saturating_sub(self.latest.observed)
+        };
+        let who = self
+            .latest
+            .subject
+            .as_deref()
+            .unwrap_or("an unverified caller");
+        let mut text = format!(
+            "{count} x {reason} at {}, last at {last_seen}: {who} from {peer}",
             self.pod
-        )
+        );
+        text.extend(self.peer_name.iter().map(|name| format!(" ({name})")));
+        text += &format!(" to {path}");
+        text.extend(
+            self.latest
+                .certificate
+                .iter()
+                .map(|shown| format!(", showing {shown}")),
+        );
+        text.extend(
+            self.latest
+                .received
+                .iter()
+                .map(|what| format!("; received {what}")),
+        );
+        text
     }
+}
+
+/// In parts, since a caller's text must not push the diagnosis after it past the limit.
+fn clip_clauses(text: &str) -> String {
+    text.split_inclusive("; ").map(clip).collect()
 }
 
 fn word(value: impl Serialize) -> Value {

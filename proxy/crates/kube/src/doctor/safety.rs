@@ -2,12 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
-use webhook_auth_proxy_config::{Mode, RouteType};
+use webhook_auth_proxy_auth::status::{self, Credential};
+use webhook_auth_proxy_config::{Config, Mode, RouteType};
 
 use super::{
     Facts,
+    exercise::write_for,
     report::{Enforcement, Verdict},
-    rules::{has_no_credential, probes_without_route, why_refused},
+    rules::{has_no_credential, locked_out, probes_without_route, why_refused},
     sidecar::Sidecar,
 };
 use crate::manifest::{Hook, Object};
@@ -25,7 +27,7 @@ pub(super) fn judge(
         .now
         .checked_sub(since)
         .unwrap_or(SystemTime::UNIX_EPOCH);
-    let would_refuse = sidecar.refused_callers(start);
+    let would_refuse = sidecar.refused_callers(start, facts);
     let mut certain: Vec<_> = probes_without_route(sidecar)
         .iter()
         .map(|path| format!("the probe of {path} would be refused"))
@@ -37,6 +39,15 @@ pub(super) fn judge(
         });
         certain.extend(refused.map(|hook| format!("{} would be refused", hook.title())));
     }
+    // However long ago that was, nothing has shown it to be mended.
+    for (_, caller) in locked_out(sidecar, hooks, facts) {
+        certain.push(format!(
+            "the rightful caller at {} would be refused as {}",
+            facts.peers.describe(caller.latest.peer),
+            caller.latest.reason
+        ));
+    }
+    certain.dedup();
     let doubts = doubts(sidecar, hooks, facts, start);
     let (verdict, because) = if !would_refuse.is_empty() || !certain.is_empty() {
         (Verdict::Unsafe, certain)
@@ -48,7 +59,7 @@ pub(super) fn judge(
             .map(|(_, status)| status.started_at)
             .max()?;
         let because = format!(
-            "every route in use has had verified calls and no other; the youngest replica has watched since {youngest}"
+            "the credential of every route in use has been verified, and no call would have been refused; the youngest replica has watched since {youngest}"
         );
         (Verdict::Safe, vec![because])
     };
@@ -86,30 +97,78 @@ fn doubts(
         })
         .collect();
 
-    let is_in_use = |name: &str| {
-        !facts.sees_all_hooks()
-            || hooks.is_empty()
-            || hooks.iter().any(|hook| {
-                config
-                    .route_for_review(&hook.path)
-                    .is_some_and(|route| route.to_string() == name)
-            })
-    };
     let admission = config
         .routes
         .iter()
-        .filter(|route| route.kind == RouteType::Admission)
-        .map(ToString::to_string);
-    for name in admission.filter(|name| is_in_use(name)) {
-        let mut seen = sidecar
-            .statuses()
-            .flat_map(|(_, status)| &status.routes)
-            .filter(|seen| seen.route == name && seen.kind.as_deref() == Some("admission"));
-        if !seen.any(|seen| seen.last_accepted.is_some_and(|at| at.0 >= start)) {
-            doubts.push(format!(
-                "{name} has had no traffic; a write with --dry-run=server makes some"
-            ));
+        .filter(|route| route.kind == RouteType::Admission);
+    for name in admission.map(ToString::to_string) {
+        if accepted_on(&name, sidecar, start).next().is_some() {
+            continue;
         }
+        let silent = format!("{name} has had no traffic");
+        let no_example = "a write with --dry-run=server makes some";
+        if !facts.sees_all_hooks() || hooks.is_empty() {
+            doubts.push(format!("{silent}; {no_example}"));
+            continue;
+        }
+        // A hook without rules is never called.
+        let unproved = hooks.iter().filter(|hook| {
+            sidecar.route_of(hook).as_ref() == Some(&name)
+                && !hook.spec["rules"].items().is_empty()
+                && !is_proved_by_another(hook, hooks, sidecar, config, start)
+        });
+        doubts.extend(unproved.map(|hook| match write_for(hook, facts) {
+            Some(write) => format!("{silent}; to call {}, run {write}", hook.title()),
+            None => format!("{silent}; {no_example}"),
+        }));
     }
     doubts
+}
+
+/// The route's entry at each replica that has accepted a call on it since `start`.
+fn accepted_on<'a>(
+    name: &str,
+    sidecar: &Sidecar<'a>,
+    start: SystemTime,
+) -> impl Iterator<Item = &'a status::Route> {
+    let routes = sidecar.statuses().flat_map(|(_, status)| &status.routes);
+    routes.filter(move |seen| {
+        seen.route == name
+            && seen.kind.as_deref() == Some("admission")
+            && seen.last_accepted.is_some_and(|at| at.0 >= start)
+    })
+}
+
+/// An API server has one certificate for all hooks of a host and kind, and one for the aggregator.
+/// A token proves only its own audience.
+fn is_proved_by_another(
+    hook: &Hook<'_>,
+    hooks: &[&Hook<'_>],
+    sidecar: &Sidecar<'_>,
+    config: &Config,
+    start: SystemTime,
+) -> bool {
+    let credential = if hook.is_aggregated() {
+        Credential::Aggregator
+    } else {
+        Credential::Certificate
+    };
+    let shares_credential = |other: &Hook<'_>| {
+        other.origin == hook.origin && (hook.is_aggregated() || other.binding == hook.binding)
+    };
+    let subjects = config
+        .route_for_review(&hook.path)
+        .and_then(|route| route.subjects.as_ref());
+    let mut routes = hooks
+        .iter()
+        .filter_map(|other| config.route_for_review(&other.path));
+    routes.any(|route| {
+        let mut its_hooks = hooks
+            .iter()
+            .filter(|other| config.route_for_review(&other.path) == Some(route));
+        its_hooks.all(|other| shares_credential(other))
+            && (subjects.is_none() || subjects == route.subjects.as_ref())
+            && accepted_on(&route.to_string(), sidecar, start)
+                .any(|seen| seen.credential == Some(credential))
+    })
 }

@@ -7,7 +7,7 @@ use webhook_auth_proxy_config::{Config, Mode, UpstreamAddress};
 
 use super::{Facts, report::RefusedCaller};
 use crate::{
-    manifest::{CommandLine, MountedFile, Object, Pod, find, mounted_file, selects},
+    manifest::{CommandLine, Hook, MountedFile, Object, Pod, find, mounted_file, selects},
     names::{CONTAINER, REDIRECT_CONTAINER},
 };
 use webhook_auth_proxy_auth::status::Status;
@@ -121,22 +121,23 @@ impl<'a> Sidecar<'a> {
     }
 
     /// The callers that `enforce` refused, or would have, since `start`.
-    pub(super) fn refused_callers(&self, start: SystemTime) -> Vec<RefusedCaller> {
+    pub(super) fn refused_callers(&self, start: SystemTime, facts: &Facts) -> Vec<RefusedCaller> {
         let mut callers = Vec::new();
         for (pod, status) in self.statuses() {
             for route in &status.routes {
                 for latest in &route.would_refuse {
                     if latest.last_seen.0 >= start {
-                        callers.push(RefusedCaller {
-                            pod: pod.into(),
-                            route: route.route.clone(),
-                            latest: latest.clone(),
-                        });
+                        callers.push(RefusedCaller::new(pod, &route.route, latest, facts));
                     }
                 }
             }
         }
         callers
+    }
+
+    /// As `/status` names it.
+    pub(super) fn route_of(&self, hook: &Hook<'_>) -> Option<String> {
+        Some(self.config()?.route_for_review(&hook.path)?.to_string())
     }
 
     pub(super) fn admin_port(&self) -> u16 {

@@ -26,6 +26,7 @@ mod undo;
 
 use serde_json::Value;
 
+pub(crate) use self::record::recorded_profiles;
 use self::{
     aggregator::{Aggregation, HookEntry},
     capture::TrafficCapture,

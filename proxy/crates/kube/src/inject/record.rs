@@ -48,6 +48,15 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, 
     Value::deserialize(deserializer).map(Some)
 }
 
+/// The user's own profiles that this workload was injected with.
+pub(crate) fn recorded_profiles(workload: &Value) -> Vec<super::Profile> {
+    let text = workload["metadata"]["annotations"][RECORD].as_str();
+    let settings = text.and_then(|text| Record::parse(text).ok()?.settings);
+    settings
+        .map(|settings| settings.profiles)
+        .unwrap_or_default()
+}
+
 impl Record {
     pub(super) fn parse(text: &str) -> Result<Self, RecordError> {
         let record: Value = serde_json::from_str(text).or(Err(RecordError::Damaged))?;

@@ -46,16 +46,11 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
         notes.risk("enforce with tokens alone refuses every call from a stock API server, which sends none yet; observe first, or add clientCertificates or --aggregator on");
     }
     let is_expected = |route: &Route| {
-        let key = if route.is_prefix { "prefix" } else { "path" };
         target
             .hooks
             .iter()
             .any(|hook| config.route_for_review(&hook.path) == Some(route))
-            || target
-                .profile
-                .routes
-                .iter()
-                .any(|own| own[key] == route.path)
+            || target.profile.has_route(route)
             || target.profile.fails_open_under.contains(&route.path)
     };
     for route in config
@@ -76,14 +71,17 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
         ));
     }
     for hook in target.hooks.iter().filter(|hook| hook.fails_open()) {
-        let effect = match config
-            .route_for_review(&hook.path)
-            .map(|route| route.on_refusal)
-        {
-            Some(OnRefusal::Deny) => "a call that times out admits the write",
-            _ => {
-                "a refused call admits the write unreviewed; `onRefusal: deny` in --config-patch blocks it"
-            }
+        let route = config.route_for_review(&hook.path);
+        let denies = route.is_some_and(|route| route.on_refusal == OnRefusal::Deny);
+        let effect = match (denies, hook.vital_writes()) {
+            (true, None) => "a call that times out admits the write".to_owned(),
+            (true, Some(vital)) => format!(
+                "a call that times out admits the write; it covers {vital}, so with `onRefusal: deny` a credential that stops working can take the cluster down"
+            ),
+            (false, None) => "a refused call admits the write unreviewed; `onRefusal: deny` in --config-patch blocks it".to_owned(),
+            (false, Some(vital)) => format!(
+                "a refused call admits the write unreviewed; it covers {vital}, so do not set `onRefusal: deny`, with which a credential that stops working can take the cluster down"
+            ),
         };
         notes.risk(format_args!(
             "{} fails open (failurePolicy: Ignore), so {effect}",

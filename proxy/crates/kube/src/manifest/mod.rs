@@ -1,6 +1,7 @@
 //! Kubernetes manifests as untyped values, since typed structs would drop the fields that they do not know.
 
 mod command_line;
+mod coverage;
 mod emit;
 mod hook;
 mod image;
@@ -13,6 +14,7 @@ mod workload;
 mod yaml;
 
 pub use command_line::{CommandLine, Flag, Place, is_wildcard};
+pub use coverage::NAME_LABEL;
 pub use emit::to_yaml;
 pub use hook::{Hook, ServiceRef};
 pub use image::split_image;

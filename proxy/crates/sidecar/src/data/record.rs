@@ -87,7 +87,7 @@ impl Record {
         if grounds == Grounds::Exempt && self.traffic.kind == Some(RouteType::Admission) {
             return;
         }
-        self.traffic.saw_accepted();
+        self.traffic.saw_accepted(self.address, &self.trail);
     }
 
     pub(crate) fn discovered(&mut self) {
@@ -104,14 +104,14 @@ impl Record {
             self.outcome = Outcome::Unchecked;
         } else {
             self.traffic.count_would_refuse(refusal.reason);
-            self.note_caller(refusal.reason);
+            self.note_caller(&refusal, Outcome::Observed);
             self.outcome = Outcome::Observed;
         }
         self.refusal = Some(refusal);
     }
 
     pub(crate) fn refused(&mut self, refusal: Refusal) {
-        self.note_caller(refusal.reason);
+        self.note_caller(&refusal, Outcome::Refused);
         self.end_in(Outcome::Refused, refusal);
     }
 
@@ -142,9 +142,9 @@ impl Record {
         self.complete();
     }
 
-    fn note_caller(&self, reason: Reason) {
+    fn note_caller(&self, refusal: &Refusal, outcome: Outcome) {
         self.traffic
-            .saw_refused(reason, self.address, self.trail.subject(), self.uri.path());
+            .saw_refused(refusal, outcome, self.address, self.uri.path(), &self.trail);
     }
 
     /// The API server's clock starts before the proxy's, and it rounds `?timeout=` up to a second. So it is

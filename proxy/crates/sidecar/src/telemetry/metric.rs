@@ -27,6 +27,8 @@ table! {
     KEYS describe_gauge "webhook_auth_keys" "Signing keys that can be used now.";
     KEY_AGE describe_gauge "webhook_auth_key_age_seconds" "Time since the issuer last confirmed its keys.";
     CERTIFICATE_EXPIRY describe_gauge "webhook_auth_certificate_expiry_timestamp_seconds" "When the serving certificate expires.";
+    CALLER_EXPIRY describe_gauge "webhook_auth_caller_certificate_expiry_timestamp_seconds" "When the first of the accepted callers' certificates, or of their CAs, expires.";
+    LOCKED_OUT describe_gauge "webhook_auth_callers_locked_out" "Rightful callers that were refused within ten minutes, and not accepted since.";
     RELOADS describe_counter "webhook_auth_reloads_total" "Loads of changed files.";
     RELOAD_FAILING describe_gauge "webhook_auth_reload_failing" "1 while a component's files cannot be loaded.";
     RESTART_REQUIRED describe_gauge "webhook_auth_restart_required" "1 while a changed setting waits for a restart.";

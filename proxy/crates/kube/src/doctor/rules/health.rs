@@ -1,20 +1,17 @@
 //! Whether the sidecar has its files and its keys.
 
-use std::time::Duration;
-
 use webhook_auth_proxy_config::{Issuer, Mode, TlsSource};
 
 use crate::{
     doctor::{
         Facts,
-        report::{Finding, Kind, RefusedCaller, State},
+        report::{Finding, Kind, State},
         sidecar::Sidecar,
     },
     manifest::{Hook, Object, mounted_file},
     named_files::named_files,
 };
 
-const RECENT: Duration = Duration::from_secs(3600);
 const USUAL_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 pub(super) fn configuration(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
@@ -203,16 +200,19 @@ pub(super) fn reloads(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>]) -> Vec<Finding
     findings
 }
 
-pub(super) fn refusals(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
-    let callers = sidecar.refused_callers(facts.now - RECENT);
-    let latest = callers
-        .iter()
-        .max_by_key(|caller| caller.latest.last_seen)
-        .filter(|_| sidecar.mode() == Some(Mode::Enforce));
+pub(super) fn changing_mode(sidecar: &Sidecar<'_>) -> Option<Finding> {
+    let wanted = sidecar.config()?.mode;
+    let behind: Vec<_> = sidecar
+        .statuses()
+        .filter(|(_, status)| {
+            status.mode != wanted.to_string() && !status.reload_errors.contains_key("config")
+        })
+        .map(|(pod, _)| pod)
+        .collect();
     let message = format!(
-        "it has turned callers away within the hour: {}",
-        latest.map(RefusedCaller::describe)?
+        "its ConfigMap says {wanted}, which has not reached {} yet",
+        behind.join(", ")
     );
-    let fix = "If that address is an API server's, go back to observe and read the sidecar's log. If not, it stopped an impostor.";
-    Some(Finding::new(Kind::Refusing, sidecar.title(), message, fix))
+    let fix = "Wait a minute or two for the kubelet to update the file. `kubectl delete pod` skips the wait.";
+    (!behind.is_empty()).then(|| Finding::new(Kind::ModeChanging, sidecar.title(), message, fix))
 }

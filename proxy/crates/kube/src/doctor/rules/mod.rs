@@ -1,6 +1,7 @@
 //! Each rule is a pure function from facts to findings.
 
 mod aggregator;
+mod callers;
 mod certificates;
 mod exposure;
 mod health;
@@ -10,8 +11,9 @@ mod routes;
 
 pub(super) use self::{
     aggregator::has_no_credential,
+    callers::locked_out,
     certificates::distrust,
-    policy::about_roles,
+    policy::{about_roles, namespaces},
     reach::{Reach, Tracer},
     routes::{probes_without_route, why_refused},
 };
@@ -31,7 +33,9 @@ pub(super) fn about_sidecar(
     findings.extend(health::sub_paths(sidecar));
     findings.extend(health::keys(sidecar, hooks));
     findings.extend(health::reloads(sidecar, hooks));
-    findings.extend(health::refusals(sidecar, facts));
+    findings.extend(health::changing_mode(sidecar));
+    findings.extend(callers::refusals(sidecar, hooks, facts));
+    findings.extend(callers::expiry(sidecar, facts));
     findings.extend(exposure::bypass(sidecar, facts));
     findings.extend(exposure::replicas_without_sidecar(sidecar));
     findings.extend(routes::probes(sidecar));

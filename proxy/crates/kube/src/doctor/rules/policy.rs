@@ -12,10 +12,9 @@ use crate::{
         report::{Finding, Kind},
         sidecar::Sidecar,
     },
-    manifest::{Hook, Object, selects},
+    manifest::{Hook, NAME_LABEL, Object, selects},
 };
 
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// Kubernetes takes any word for a resource, and a singular one silently matches nothing.
 const SINGULARS: [&str; 20] = [
     "configmap",
@@ -48,23 +47,32 @@ fn denies(hook: &Hook<'_>, sidecar: &Sidecar<'_>) -> bool {
 }
 
 pub(super) fn fails_open(hook: &Hook<'_>, reach: &Reach<'_>) -> Option<Finding> {
-    let (message, fix) = if reach.sidecars().any(|sidecar| denies(hook, sidecar)) {
-        (
-            "with failurePolicy: Ignore, a write is admitted unreviewed whenever the webhook is down or slow",
-            "Use failurePolicy: Fail where the cluster can bear it.",
-        )
+    let denies = reach.sidecars().any(|sidecar| denies(hook, sidecar));
+    let when = if denies {
+        "the webhook is down or slow"
     } else {
-        (
-            "with failurePolicy: Ignore, a write is admitted unreviewed whenever its call is refused or fails",
-            "Set `onRefusal: deny` on its route, or use failurePolicy: Fail.",
-        )
+        "its call is refused or fails"
+    };
+    let message =
+        format!("with failurePolicy: Ignore, a write is admitted unreviewed whenever {when}");
+    let fix = match (denies, hook.vital_writes()) {
+        (true, None) => "Use failurePolicy: Fail where the cluster can bear it.".to_owned(),
+        (false, None) => {
+            "Set `onRefusal: deny` on its route, or use failurePolicy: Fail.".to_owned()
+        }
+        (true, Some(vital)) => format!(
+            "It covers {vital}, so with `onRefusal: deny` a credential that stops working can take the cluster down. Take that off its route, or narrow the hook."
+        ),
+        (false, Some(vital)) => format!(
+            "It covers {vital}, so with `onRefusal: deny` or failurePolicy: Fail a credential that stops working can take the cluster down. Narrow the hook first, or alert on refusals instead."
+        ),
     };
     hook.fails_open()
         .then(|| Finding::new(Kind::FailsOpen, hook.title(), message, fix))
 }
 
 /// The labels of every namespace that was seen, that all clusters have, or that is named in `more`.
-fn namespaces<'a>(
+pub(crate) fn namespaces<'a>(
     facts: &'a Facts,
     more: impl Iterator<Item = &'a str>,
 ) -> BTreeMap<&'a str, Value> {

@@ -9,6 +9,7 @@ use crate::{
         sidecar::Sidecar,
     },
     manifest::Hook,
+    profile::Profile,
 };
 use webhook_auth_proxy_auth::{Foreseen, HookCall, Refusal, foresee_hook, foresee_probe};
 
@@ -122,10 +123,24 @@ pub(super) fn unused(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], facts: &Facts) 
                 .any(|hook| config.route_for_review(&hook.path) == Some(route))
             || seen.any(|seen| seen.route == route.to_string() && seen.accepted > 0)
     };
+    // A product registers such hooks as it needs them, and would then be refused.
+    let recorded = crate::inject::recorded_profiles(sidecar.pod.owner);
+    let profiles: Vec<_> = recorded
+        .iter()
+        .chain(Profile::built_in())
+        .filter(|profile| {
+            sidecar
+                .pod
+                .containers()
+                .any(|container| profile.matches(container))
+        })
+        .collect();
     let unused: Vec<_> = config
         .routes
         .iter()
-        .filter(|route| !is_called(route))
+        .filter(|route| {
+            !is_called(route) && !profiles.iter().any(|profile| profile.has_route(route))
+        })
         .map(ToString::to_string)
         .collect();
     let (message, fix) = (

@@ -1,6 +1,9 @@
 //! The process's state, gathered when someone asks.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use metrics::{counter, gauge};
@@ -131,13 +134,40 @@ pub(super) fn status(process: &Process) -> Status {
             .chain([&snapshot.traffic.unrouted])
             .map(|route| route.status())
             .collect(),
+        callers: snapshot.traffic.callers().accepted(),
+        locked_out: snapshot.traffic.callers().locked_out(),
     }
+}
+
+/// Old entries are left out: their caller may be gone, or have shown a new certificate to another replica.
+fn caller_gauges(status: &Status) {
+    let is_within = |seconds, at: Time| at.0 + Duration::from_secs(seconds) > SystemTime::now();
+    let mut ends = BTreeMap::new();
+    for caller in &status.callers {
+        for (part, validity) in [("leaf", caller.certificate), ("ca", caller.ca)] {
+            if let Some(validity) = validity.filter(|_| is_within(24 * 3600, caller.last_accepted))
+            {
+                let end = ends
+                    .entry((caller.credential, part))
+                    .or_insert(validity.not_after);
+                *end = validity.not_after.min(*end);
+            }
+        }
+    }
+    for ((credential, part), end) in ends {
+        gauge!(metric::CALLER_EXPIRY, "credential" => credential.as_str(), "certificate" => part)
+            .set(end.0.duration_since(UNIX_EPOCH).unwrap_or_default());
+    }
+    let refused = status.locked_out.iter().map(|lockout| &lockout.latest);
+    let refused = refused.filter(|latest| !latest.forwarded && is_within(600, latest.last_seen));
+    gauge!(metric::LOCKED_OUT).set(refused.count() as f64);
 }
 
 /// The metrics that are read off the state, and not counted as things happen.
 pub(super) fn gauges(process: &Process) -> String {
     let (snapshot, status) = (process.snapshot.load(), status(process));
     metric::render_gauges(|| {
+        caller_gauges(&status);
         gauge!(metric::INFO, "version" => status.version, "mode" => status.mode).set(1);
         counter!(metric::LOG_LINES_DROPPED).absolute(log::dropped_lines());
         gauge!(metric::READY).set(u8::from(status.ready));

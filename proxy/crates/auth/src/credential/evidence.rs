@@ -1,0 +1,44 @@
+//! What a call has proved about its caller, whether or not it passed. It tells a rightful caller that is
+//! locked out from an impostor, and never decides a call.
+
+use std::sync::Arc;
+
+use aws_lc_rs::digest::{SHA256, digest};
+
+use crate::{
+    pki,
+    status::{Credential, Validity},
+    trail::clip,
+};
+
+#[derive(Default)]
+pub struct Evidence {
+    /// The kind of credential that decided the call.
+    pub credential: Option<Credential>,
+    /// Only where a certificate decided the call.
+    pub certificate: Option<Arc<Presented>>,
+    /// Of the CAs that vouch for the certificate, once it has verified.
+    pub ca: Option<Validity>,
+    /// The credential would have passed, but for its dates.
+    pub is_only_out_of_date: bool,
+}
+
+/// A certificate whose key the caller holds. Its fields may still be invented.
+pub struct Presented {
+    pub fingerprint: Vec<u8>,
+    pub subject: String,
+    pub issuer: String,
+    pub validity: Validity,
+}
+
+impl Presented {
+    pub(super) fn new(der: &[u8]) -> Option<Self> {
+        let certificate = pki::parse(der).ok()?;
+        Some(Self {
+            fingerprint: digest(&SHA256, der).as_ref().to_vec(),
+            subject: clip(&certificate.subject().to_string()),
+            issuer: clip(&certificate.issuer().to_string()),
+            validity: Validity::of(&certificate),
+        })
+    }
+}

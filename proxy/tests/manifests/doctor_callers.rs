@@ -1,0 +1,221 @@
+//! What `doctor` makes of a sidecar's callers. The cluster's facts and each `/status` are simulated.
+
+use std::time::{Duration, SystemTime};
+
+use integration::*;
+use webhook_auth_proxy_auth::status::Time;
+use webhook_auth_proxy_kube::doctor::{Facts, examine};
+
+use crate::{object, product};
+
+const DAY: i64 = 86_400;
+
+fn at(seconds_from_now: i64) -> String {
+    let (now, span) = (
+        SystemTime::now(),
+        Duration::from_secs(seconds_from_now.unsigned_abs()),
+    );
+    Time(if seconds_from_now < 0 {
+        now - span
+    } else {
+        now + span
+    })
+    .to_string()
+}
+
+fn injected(mode: &str) -> Manifests {
+    product().inject(&["--mode", mode])
+}
+
+/// A running pod for each patch to a `/status` as the first release writes it.
+fn cluster(manifests: Manifests, patches: &[Value]) -> Facts {
+    let mut facts = Facts::new(true, None);
+    for (index, patch) in patches.iter().enumerate() {
+        let template = manifests.get("Deployment")["spec"]["template"].clone();
+        let running = merged(template, json!({"status": {"phase": "Running"}}));
+        facts
+            .objects
+            .push(object("v1", "Pod", &format!("hook-{index}"), running));
+        let quiet = json!({
+            "version": "0", "mode": manifests.config()["mode"], "startedAt": at(-DAY), "ready": true, "notReadyBecause": [],
+            "keys": [], "reloadErrors": {}, "restartRequired": [], "bypass": "closed", "routes": routes(json!({})),
+        });
+        let status = serde_json::from_value(merged(quiet, patch.clone())).unwrap();
+        facts
+            .statuses
+            .insert(format!("Pod demo/hook-{index}"), status);
+    }
+    facts.objects.extend(manifests.0);
+    facts
+}
+
+fn routes(patch: Value) -> Value {
+    json!([merged(
+        json!({"route": "/validate", "type": "admission", "accepted": 0, "wouldRefuse": []}),
+        patch
+    )])
+}
+
+fn refused(patch: Value) -> Value {
+    merged(
+        json!({"reason": "untrusted_certificate", "count": 3, "lastSeen": at(-30), "peer": "10.0.0.1", "path": "/validate"}),
+        patch,
+    )
+}
+
+fn accepted(peer: &str, when: i64, days_left: i64) -> Value {
+    let validity = json!({"notBefore": at(-355 * DAY), "notAfter": at(days_left * DAY)});
+    let caller = json!({"peer": peer, "credential": "certificate", "lastAccepted": at(when), "certificate": validity});
+    json!({"callers": [caller], "routes": routes(json!({"lastAccepted": at(when), "credential": "certificate"}))})
+}
+
+fn examined(facts: &Facts) -> Report {
+    Report(json!(examine(facts, Duration::from_secs(3600))))
+}
+
+#[test]
+fn the_warning_lasts_until_every_api_server_has_shown_a_new_certificate() {
+    let after = |second| {
+        examined(&cluster(
+            injected("enforce"),
+            &[accepted("10.0.0.1", -60, 10), second],
+        ))
+    };
+    let half_done = after(accepted("10.0.0.2", -5, 365));
+    assert_contains(
+        &half_done.finding("caller_certificate_expiring"),
+        &["10.0.0.1 expires at"],
+    );
+    assert_eq!(half_done.states(), ["protected"]);
+    assert_eq!(after(accepted("10.0.0.1", -5, 365)).ids(), [""; 0]);
+    assert_eq!(after(accepted("10.0.0.1", -5, -1)).states(), ["broken"]);
+}
+
+#[test]
+fn a_lockout_is_broken_until_any_replica_accepts_that_caller() {
+    let lockout = refused(
+        json!({"route": "/validate", "credential": "certificate", "received": "an old one", "certificate": "CN=a"}),
+    );
+    let beside = |mode, second| {
+        examined(&cluster(
+            injected(mode),
+            &[json!({"lockedOut": [lockout]}), second],
+        ))
+    };
+    let report = beside("enforce", accepted("10.0.0.2", -5, 365));
+    assert_eq!(report.states(), ["broken"]);
+    assert_contains(
+        &report.finding("caller_locked_out"),
+        &["hook-0", "CN=a", "received an old one"],
+    );
+    assert_eq!(
+        beside("enforce", accepted("10.0.0.1", -5, 365)).states(),
+        ["protected"]
+    );
+    let observing = beside("observe", json!({}));
+    assert_eq!(
+        (observing.states(), observing.verdicts()),
+        (vec!["observing"], vec!["unsafe"])
+    );
+}
+
+#[test]
+fn an_address_breaks_the_hook_only_if_nothing_but_an_api_server_is_there() {
+    let with = |is_api_server: bool, pod: Value| {
+        let status = json!({"routes": routes(json!({"wouldRefuse": [refused(json!({}))]}))});
+        let (mut facts, address) = (
+            cluster(injected("enforce"), &[status]),
+            "10.0.0.1".parse().unwrap(),
+        );
+        facts
+            .peers
+            .api_servers
+            .extend(is_api_server.then_some(address));
+        facts
+            .peers
+            .pods
+            .insert(address, vec![object("v1", "Pod", "there", pod)]);
+        examined(&facts)
+    };
+    assert_eq!(
+        with(true, json!({"metadata": {"namespace": "kube-system"}})).states(),
+        ["broken"]
+    );
+    assert_eq!(
+        with(true, json!({"spec": {"hostNetwork": true}})).states(),
+        ["protected"]
+    );
+    assert_contains(
+        &with(false, json!({})).finding("refusing"),
+        &["10.0.0.1 (Pod demo/there)"],
+    );
+}
+
+#[test]
+fn a_switch_to_enforce_shows_on_its_way_and_brings_no_refusals_along() {
+    let seen = |patch| json!({"routes": routes(json!({"wouldRefuse": [refused(patch)]}))});
+    let observed = seen(json!({"forwarded": true, "observed": 3}));
+    let report = examined(&cluster(
+        injected("enforce"),
+        &[observed.clone(), json!({"mode": "observe"})],
+    ));
+    assert_contains(
+        &report.finding("mode_changing"),
+        &["says enforce", "hook-1"],
+    );
+    assert_eq!(
+        examined(&cluster(injected("enforce"), &[observed])).ids(),
+        [""; 0]
+    );
+    let report = examined(&cluster(
+        injected("enforce"),
+        &[seen(json!({"observed": 2}))],
+    ));
+    assert_contains(&report.finding("refusing"), &["1 x untrusted_certificate"]);
+}
+
+#[test]
+fn a_silent_hook_needs_a_write_unless_another_has_proved_its_credential() {
+    let verdict = |kind, credential| {
+        let target = json!({"service": {"name": "hook", "namespace": "demo", "path": "/silent"}});
+        let manifests = product()
+            .with(configuration(kind, "silent", target, json!({})))
+            .inject(&[]);
+        let status =
+            json!({"routes": routes(json!({"lastAccepted": at(-5), "credential": credential}))});
+        examined(&cluster(manifests, &[status])).0["enforcement"][0].to_string()
+    };
+    assert_contains(&verdict("Validating", "certificate"), &["\"safe\""]);
+    let write = "`kubectl create configmap probe -n default --dry-run=server`";
+    assert_contains(&verdict("Validating", "token"), &["\"unknown\"", write]);
+    assert_contains(&verdict("Mutating", "certificate"), &["\"unknown\"", write]);
+}
+
+#[test]
+fn deny_is_not_advised_for_a_hook_that_the_cluster_depends_on() {
+    let everything = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["*"]}]);
+    let broad = product().hook(json!({"failurePolicy": "Ignore", "rules": everything}));
+    let covers = "covers leases and nodes and kube-system";
+    assert_contains(&broad.try_inject(&[]).stderr, &[covers, "do not set"]);
+    assert_contains(
+        &broad.inject(&[]).doctor().finding("fails_open"),
+        &[covers, "Narrow"],
+    );
+}
+
+#[test]
+fn a_profiles_own_routes_are_never_called_unused() {
+    let with_image = |image| {
+        let routes = json!([{"path": "/validate"}, {"prefix": "/vpol"}]);
+        injected("enforce")
+            .configure(json!({"routes": routes}))
+            .container(json!({"image": image}))
+            .doctor()
+    };
+    assert!(with_image("example/hook:1").ids().contains(&"unused_route"));
+    assert!(
+        !with_image("kyverno/kyverno:v1.16.0")
+            .ids()
+            .contains(&"unused_route")
+    );
+}
