@@ -56,6 +56,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The serving certificate expires within five days."
+      - alert: WebhookAuthCallerCertificateExpiring
+        expr: min by (job, credential, certificate) (webhook_auth_caller_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.certificate }} certificate of the API server expires within 30 days. doctor says which."
+      - alert: WebhookAuthCallerLockedOut
+        expr: sum by (job) (webhook_auth_callers_locked_out) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A rightful caller is refused, so writes fail or go unreviewed. doctor says why."
       - alert: WebhookAuthReloadFailing
         expr: webhook_auth_reload_failing == 1
         for: 10m

@@ -137,3 +137,28 @@ tests:
         exp_alerts:
           - exp_labels: {state: open, severity: critical}
             exp_annotations: {summary: "The webhook can be reached around the proxy."}
+  - interval: 1m
+    input_series:
+      # 30 days and an hour, until it is renewed after 100 minutes.
+      - series: 'webhook_auth_caller_certificate_expiry_timestamp_seconds{credential="certificate",certificate="leaf"}'
+        values: 2595600x100 31536000x20
+    alert_rule_test:
+      - {alertname: WebhookAuthCallerCertificateExpiring, eval_time: 50m}
+      - alertname: WebhookAuthCallerCertificateExpiring
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {credential: certificate, certificate: leaf, severity: warning}
+            exp_annotations: {summary: "A leaf certificate of the API server expires within 30 days. doctor says which."}
+      - {alertname: WebhookAuthCallerCertificateExpiring, eval_time: 105m}
+  - interval: 1m
+    input_series:
+      - series: 'webhook_auth_callers_locked_out'
+        values: 0x10 1x10 0x10
+    alert_rule_test:
+      - {alertname: WebhookAuthCallerLockedOut, eval_time: 5m}
+      - alertname: WebhookAuthCallerLockedOut
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "A rightful caller is refused, so writes fail or go unreviewed. doctor says why."}
+      - {alertname: WebhookAuthCallerLockedOut, eval_time: 25m}
