@@ -9,6 +9,7 @@ mod decoders;
 mod doctor;
 mod manifests;
 mod manual;
+mod renewal;
 mod secret;
 mod shipped;
 mod site;
