@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod drain;
 mod explain;
+mod helm;
 mod inject;
 mod serve;
 
@@ -78,7 +79,13 @@ enum Error {
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() {
+            helm::repeat(&error);
+        }
+        error.exit()
+    });
+    let outcome = match cli.command {
         Command::Serve(args) => serve::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Drain(args) => drain::run(&args),
@@ -126,6 +133,7 @@ fn print(text: impl Display) -> Result<(), Failure> {
 
 fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
+    helm::repeat(line);
 }
 
 /// A file, or standard input for `-`.
