@@ -9,4 +9,5 @@ pub mod manifest;
 mod named_files;
 mod names;
 mod profile;
+mod registration;
 mod resolve;
