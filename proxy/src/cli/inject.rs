@@ -1,5 +1,5 @@
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
 };
 
@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::Value;
 use webhook_auth_proxy_config::{Mode, decode_text};
 
-use super::{Outcome, note, print, read_manifests};
+use super::{Failure, Outcome, helm, note, print, read_manifests};
 use webhook_auth_proxy_kube::{
     inject,
     inject::{CloseBypass, Mount, Options, Output, PolicyVersion, Profile, Settings, Stage},
@@ -20,7 +20,7 @@ use webhook_auth_proxy_sidecar::{files, files::in_file};
 #[command(after_help = "Example:
   helm template hook ./chart | webhook-auth-proxy inject --image IMAGE --mode observe | kubectl apply -f -
 
-Each change and each risk is one line on stderr. When it cannot be sure, it prints no manifests and names the flag that settles it.")]
+Each change and each risk is one line on stderr. When it cannot be sure, it prints no manifests, asks every open question, and ends with the command to run.")]
 pub(super) struct Args {
     /// The manifests, or - for standard input. May be repeated
     #[arg(
@@ -62,9 +62,12 @@ pub(super) struct Args {
     #[arg(long, help_heading = "Your settings")]
     plain_container: bool,
 
-    /// How to keep pods from a webhook that cannot move to loopback
+    /// How to keep pods from a webhook that cannot move to loopback [default: redirect, or network-policy where the input forbids that]
     #[arg(long, value_name = "HOW", help_heading = "When it asks")]
     close_bypass: Option<CloseBypass>,
+    /// Also close this port of the webhook's pod, on which the same paths are served without TLS. May be repeated
+    #[arg(long, value_name = "PORT", help_heading = "When it asks")]
+    close_port: Vec<u16>,
     /// The image for redirect [default: the sidecar's, with -redirect after the tag]
     #[arg(long, value_name = "IMAGE", help_heading = "When it asks")]
     redirect_image: Option<String>,
@@ -135,11 +138,12 @@ fn key_pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let read_profile = |path: &PathBuf| -> Result<_, super::Failure> {
+    let read_profile = |path: &PathBuf| -> Result<_, Failure> {
         Ok(Profile::parse(&files::read(path)?).map_err(in_file(path))?)
     };
     let settings = Settings {
         close_bypass: args.close_bypass,
+        close_ports: args.close_port,
         redirect_image: args.redirect_image,
         bind_arg: args.bind_arg,
         container: args.container,
@@ -170,13 +174,13 @@ pub(super) fn run(args: Args) -> Outcome {
     };
     let input = read_manifests(&args.files)?;
     let Some(directory) = args.kustomize else {
-        return finish(inject::inject(&input, &options)?);
+        return finish(inject::inject(&input, &options).map_err(with_command)?);
     };
 
     let Output {
         result: component,
         notes,
-    } = inject::inject_as_component(&input, &options)?;
+    } = inject::inject_as_component(&input, &options).map_err(with_command)?;
     let existing = fs::read_to_string(directory.join("kustomization.yaml")).unwrap_or_default();
     if !existing.is_empty() && !existing.contains(inject::COMPONENT_MARK) {
         return Err(format!(
@@ -197,6 +201,72 @@ pub(super) fn run(args: Args) -> Outcome {
     })
 }
 
+/// Ends open questions with this command as it would answer them.
+fn with_command(error: inject::Error) -> Failure {
+    let answers = match &error {
+        inject::Error::Questions(questions) => questions.answers(),
+        _ => Vec::new(),
+    };
+    if answers.is_empty() {
+        return error.into();
+    }
+    let given: Vec<_> = env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    let how = match &answers[..] {
+        [only] if helm::is_running_us() => {
+            let flags = only
+                .chunks(2)
+                .map(|pair| quoted(&format!("--post-renderer-args={}", pair.join("="))));
+            format!(
+                "add to the helm command:\n  {}",
+                flags.collect::<Vec<_>>().join(" ")
+            )
+        }
+        _ => format!("run:\n  {}", pipeline(&given, &answers)),
+    };
+    format!("{error}\nFill in any word in capitals, and {how}").into()
+}
+
+/// Only the first run reads the files.
+fn pipeline(given: &[String], answers: &[Vec<String>]) -> String {
+    let run = |(index, answer): (usize, &Vec<String>)| {
+        let mut replaced: Vec<_> = answer.iter().step_by(2).map(String::as_str).collect();
+        // These add up.
+        replaced.retain(|flag| !["--skip", "--ignore-flag"].contains(flag));
+        if index > 0 {
+            replaced.extend(["-f", "--filename"]);
+        }
+        let words = without(given, &replaced).into_iter().chain(answer);
+        let words: Vec<_> = words.map(|word| quoted(word)).collect();
+        format!("webhook-auth-proxy {}", words.join(" "))
+    };
+    let runs: Vec<_> = answers.iter().enumerate().map(run).collect();
+    runs.join(" |\n  ")
+}
+
+/// Each of `flags` takes a value.
+fn without<'a>(words: &'a [String], flags: &[&str]) -> Vec<&'a String> {
+    let (mut kept, mut words) = (Vec::new(), words.iter());
+    while let Some(word) = words.next() {
+        match word.split_once('=') {
+            Some((flag, _)) if flags.contains(&flag) => {}
+            None if flags.contains(&word.as_str()) => drop(words.next()),
+            _ => kept.push(word),
+        }
+    }
+    kept
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=./:,@".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
 pub(super) fn uninject(args: &UninjectArgs) -> Outcome {
     let output = inject::uninject(&read_manifests(&args.files)?)?;
     if output.notes.is_empty() {
@@ -210,7 +280,7 @@ fn finish(output: Output<String>) -> Outcome {
     print(output.result).map(|()| true)
 }
 
-fn read_patch(path: &Path) -> Result<Value, super::Failure> {
+fn read_patch(path: &Path) -> Result<Value, Failure> {
     let bytes = files::read(path)?;
     let text = decode_text(&bytes).map_err(in_file(path))?;
     match from_yaml(&text, 1).map_err(in_file(path))? {

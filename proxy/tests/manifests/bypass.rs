@@ -55,15 +55,17 @@ fn takeover_rewrites_the_address_in_place_and_changes_nothing_outside_the_pod() 
 }
 
 #[test]
-fn without_a_known_flag_it_refuses_until_told() {
-    fixed().try_inject(&[]).fails_with(&[
-        "--bind-arg",
-        "--close-bypass redirect, network-policy or none",
-    ]);
-    product()
-        .args(&["--a=:9443", "--b=:9443"])
+fn without_a_known_flag_it_redirects_unless_told() {
+    assert_contains(
+        &fixed().try_inject(&[]).stderr,
+        &["chooses --close-bypass redirect", "--bind-arg", "NET_ADMIN"],
+    );
+    let unclear = product().args(&["--a=:9443", "--b=:9443"]).inject(&[]);
+    assert_eq!(unclear.config()["upstream"]["guardedBy"], "redirect");
+    fixed()
+        .pod(json!({"hostNetwork": true}))
         .try_inject(&[])
-        .fails_with(&["--bind-arg"]);
+        .fails_with(&["--bind-arg", "--close-bypass none"]);
     let told = fixed().inject(&["--bind-arg", "--bind=127.0.0.1:{port}"]);
     assert_eq!(
         told.pod_spec()["containers"][0]["args"],

@@ -35,7 +35,10 @@ fn assert_recognised(
 fn cert_manager_and_approver_policy_issue_from_their_ca() {
     let secret_flag = "--dynamic-serving-ca-secret-name=ca";
     let cert_manager = like("cert-manager-webhook:v1", &[secret_flag]);
-    cert_manager.try_inject(&[]).fails_with(&["--close-bypass"]);
+    assert_eq!(
+        cert_manager.inject(&[]).config()["upstream"]["guardedBy"],
+        "redirect"
+    );
     let approver = like(
         "cert-manager-approver-policy:v1",
         &["--webhook-ca-secret-name", "ca", "--webhook-host=0.0.0.0"],
@@ -86,9 +89,8 @@ fn kyverno_is_found_without_any_webhook_configuration() {
         "kyverno-cleanup",
         "--cleanupServerHost=127.0.0.1",
     );
-    kyverno("kyverno/kyverno:v1.15.2")
-        .try_inject(&[])
-        .fails_with(&["--close-bypass"]);
+    let too_old = kyverno("kyverno/kyverno:v1.15.2").inject(&[]);
+    assert_eq!(too_old.config()["upstream"]["guardedBy"], "redirect");
 
     let nowhere = json!({"namespace": null});
     let unplaced = kyverno("kyverno/kyverno")

@@ -187,6 +187,13 @@ impl Profile {
         self.routes.iter().any(|own| own[key] == route.path)
     }
 
+    /// Whether it is about one product, whose paths and ports need no guessing, and not about a framework.
+    pub(crate) fn knows_the_product(&self) -> bool {
+        self.registers_itself.is_some()
+            || !self.routes.is_empty()
+            || self.matchers.iter().any(|matcher| matcher.image.is_some())
+    }
+
     /// Whether a built-in profile knows this pod as a webhook that registers itself.
     pub(crate) fn any_registers(pod: &Pod<'_>) -> bool {
         Self::built_in()

@@ -23,7 +23,7 @@ pub enum BindError {
     )]
     NotLoopback { argument: String, port: u16 },
     #[error(
-        "its variable {name} has no plain value to replace. Give it one, or add --bind-arg none and --close-bypass"
+        "its variable {name} has no plain value to replace. Give it one, or add --bind-arg none"
     )]
     IndirectVariable { name: String },
     #[error(
@@ -61,10 +61,16 @@ pub(super) fn find(target: &Target<'_>) -> Result<Option<Rebind>, BindError> {
     {
         return Ok(None);
     }
-    let rebind = stated(
+    let rebind = match stated(
         target,
         &argument.replace("{port}", &target.port.to_string()),
-    )?;
+    ) {
+        // Only the profile asked for it, and there are other ways.
+        Err(BindError::OpaqueCommandLine { .. }) if target.settings.bind_arg.is_none() => {
+            return Ok(None);
+        }
+        result => result?,
+    };
     // The profile's flag may be there under another name, as OPA's --addr is in -a.
     if matches!(rebind, Rebind::Append(_)) && target.settings.bind_arg.is_none() {
         return Ok(recognised(target).or(Some(rebind)));
@@ -222,7 +228,7 @@ impl Rebind {
             is_for_any_port && container["name"] == probe.container && probe.port != target.port
         })?;
         Some(format!(
-            "if {setting} also moves port {}, its probe will fail; then add --bind-arg none and --close-bypass",
+            "if {setting} also moves port {}, its probe will fail; then add --bind-arg none",
             other.port
         ))
     }

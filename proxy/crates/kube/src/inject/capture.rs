@@ -10,6 +10,7 @@ use super::{
     bind::{self, BindError, Rebind},
     edit::{EditError, at, container, pod_spec, push},
     network_policy::{self, PolicyError},
+    plain_port,
     redirect::{self, RedirectError},
     target::Target,
 };
@@ -22,11 +23,6 @@ const GKE_PORT: u16 = 10250;
 /// Why calls cannot be brought to the sidecar, or kept from going around it.
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {
-    #[error(
-        "no flag is known that moves its webhook to loopback, so other pods could call around the sidecar. \
-        Choose: --close-bypass redirect, network-policy or none. Or, if it has such a flag, name it: --bind-arg=--FLAG=127.0.0.1"
-    )]
-    BypassUndecided,
     #[error("it has no free port")]
     NoFreePort,
     #[error(
@@ -41,7 +37,7 @@ pub enum CaptureError {
     SharedService { service: String, other: String },
     #[error(
         "it is on hostNetwork, where packet rules would be the node's and no NetworkPolicy applies. \
-        Turn hostNetwork off, or accept the open port with --close-bypass none"
+        Name a flag that moves it to loopback (--bind-arg=--FLAG=127.0.0.1), turn hostNetwork off, or accept the open port with --close-bypass none"
     )]
     HostNetwork,
     #[error(
@@ -52,6 +48,14 @@ pub enum CaptureError {
         "on hostNetwork the sidecar cannot bind port {port}. Move the webhook to a port from 1024 up"
     )]
     LowPortOnHost { port: u16 },
+    #[error(
+        "--close-port needs packet rules or a NetworkPolicy, and --close-bypass none rules out both. Remove one of the two"
+    )]
+    NothingToCloseWith,
+    #[error(
+        "container {container} is probed on port {port}, which packet rules would drop. Move that probe, or use --close-bypass network-policy"
+    )]
+    ProbeOnClosedPort { container: String, port: u16 },
     #[error(transparent)]
     Bind(#[from] BindError),
     #[error(transparent)]
@@ -64,6 +68,8 @@ pub enum CaptureError {
 
 pub(super) struct TrafficCapture {
     strategy: Strategy,
+    /// The ports of `--close-port`, and how they are closed.
+    closing: Option<(Vec<u16>, CloseBypass)>,
     /// The sidecar's.
     port: u16,
     pub admin_port: u16,
@@ -77,13 +83,24 @@ enum Strategy {
 }
 
 impl TrafficCapture {
-    pub(super) fn choose(target: &Target<'_>, objects: &[&Value]) -> Result<Self, CaptureError> {
-        let strategy = match (bind::find(target)?, target.settings.close_bypass) {
-            (Some(rebind), _) => Strategy::Takeover(rebind),
-            (None, Some(choice)) => Strategy::KeepBind(permitted(choice, target, objects)?),
-            (None, None) => {
-                return Err(CaptureError::BypassUndecided);
+    pub(super) fn choose(
+        target: &Target<'_>,
+        objects: &[&Value],
+        image: &str,
+    ) -> Result<Self, CaptureError> {
+        let way = || match way_to_close(target, objects)? {
+            CloseBypass::Redirect => {
+                Ok(redirect::image(target, image).map(|_| CloseBypass::Redirect)?)
             }
+            other => Ok::<_, CaptureError>(other),
+        };
+        let strategy = match bind::find(target)? {
+            Some(rebind) => Strategy::Takeover(rebind),
+            None => Strategy::KeepBind(way()?),
+        };
+        let closing = match plain_port::to_close(target) {
+            ports if ports.is_empty() => None,
+            ports => Some((ports, way()?)),
         };
         let used = used_ports(target);
         let mut free = (FIRST_PORT..=u16::MAX).filter(|port| !used.contains(port));
@@ -101,6 +118,7 @@ impl TrafficCapture {
         };
         Ok(Self {
             strategy,
+            closing,
             port,
             admin_port,
         })
@@ -123,12 +141,15 @@ impl TrafficCapture {
         }
     }
 
-    /// Whether the kubelet's probes of the webhook's port arrive at the sidecar.
-    pub(super) fn takes_probes(&self) -> bool {
-        matches!(
-            self.strategy,
-            Strategy::Takeover(_) | Strategy::KeepBind(CloseBypass::Redirect)
-        )
+    /// Whether the kubelet's probes of this port arrive at the sidecar.
+    pub(super) fn takes_probes_of(&self, port: u16, target: &Target<'_>) -> bool {
+        let is_moved =
+            matches!(&self.closing, Some((ports, CloseBypass::Redirect)) if ports.contains(&port));
+        (port == target.port || is_moved)
+            && matches!(
+                self.strategy,
+                Strategy::Takeover(_) | Strategy::KeepBind(CloseBypass::Redirect)
+            )
     }
 
     pub(super) fn apply(
@@ -148,17 +169,20 @@ impl TrafficCapture {
         {
             return Err(CaptureError::AdminOnLoopback);
         }
+        if let (Strategy::KeepBind(way), None) = (&self.strategy, target.settings.close_bypass) {
+            notes.change(explain(*way));
+        }
         match &self.strategy {
             Strategy::Takeover(rebind) => {
                 rebind.apply(container(&mut injection.workload, target.container_index)?)?;
                 notes.change(format_args!("the webhook moves to loopback with {rebind}, and the sidecar takes port {from} on the pod's addresses"));
-                if target.settings.close_bypass.is_some() {
+                if target.settings.close_bypass.is_some() && self.closing.is_none() {
                     notes.change(
                         "--close-bypass is not needed here; --bind-arg none would make it apply",
                     );
                 }
                 if let Some(risk) = rebind.risk(target) {
-                    notes.risk(risk);
+                    notes.passing_risk(risk);
                 }
                 allow_low_port(target, &mut injection.workload, notes)?;
             }
@@ -168,22 +192,16 @@ impl TrafficCapture {
                 push(
                     pod_spec(&mut injection.workload)?,
                     &["initContainers"],
-                    redirect::container(&image, from, to),
+                    redirect::container(target, &image, to),
                 )?;
             }
             Strategy::KeepBind(CloseBypass::NetworkPolicy) => {
                 self.repoint_services(target, objects, injection, notes)?;
-                let (policy, ports) = network_policy::generate(target, objects, config)?;
-                notes.change(format_args!(
-                    "adds {}, which opens the TCP ports {ports:?} to all and leaves {from} closed",
-                    policy.title()
-                ));
-                notes.risk("a NetworkPolicy does nothing unless the network plugin enforces it, and never stops the pod's own node");
-                injection.generated.push(policy);
+                add_policy(target, objects, &[from], injection, notes)?;
             }
             Strategy::KeepBind(CloseBypass::None) => {
                 self.repoint_services(target, objects, injection, notes)?;
-                notes.risk(format_args!("any pod can still call the webhook on port {from} and forge the identity headers, so this protects nothing"));
+                notes.passing_risk(format_args!("any pod can still call the webhook on port {from} and forge the identity headers, so this protects nothing"));
                 let policies = policies_for(objects, &target.pod, "Ingress");
                 if let [first, ..] = policies[..]
                     && !policies
@@ -197,7 +215,50 @@ impl TrafficCapture {
                 }
             }
         }
-        Ok(())
+        let has_rules = matches!(self.strategy, Strategy::KeepBind(CloseBypass::Redirect))
+            || matches!(self.closing, Some((_, CloseBypass::Redirect)));
+        if has_rules && target.settings.close_bypass.is_none() {
+            notes.passing_risk(format_args!(
+                "its pods start only if {} is published, and the namespace lets an init container run as root with NET_ADMIN; where it does not, as under the baseline level or on OpenShift, add --close-bypass network-policy",
+                redirect::image(target, image)?
+            ));
+        }
+        self.close_ports(target, objects, image, injection, notes)
+    }
+
+    fn close_ports(
+        &self,
+        target: &Target<'_>,
+        objects: &[&Value],
+        image: &str,
+        injection: &mut Injection,
+        notes: &mut Notes,
+    ) -> Result<(), CaptureError> {
+        match &self.closing {
+            None => Ok(()),
+            Some((_, CloseBypass::None)) => Err(CaptureError::NothingToCloseWith),
+            Some((ports, CloseBypass::NetworkPolicy)) => {
+                add_policy(target, objects, ports, injection, notes)
+            }
+            Some((ports, CloseBypass::Redirect)) => {
+                plain_port::move_probes(target, &mut injection.workload, notes)?;
+                let probes = Pod::of(&injection.workload).probes();
+                if let Some(probe) = probes.iter().find(|probe| ports.contains(&probe.port)) {
+                    return Err(CaptureError::ProbeOnClosedPort {
+                        container: probe.container.to_owned(),
+                        port: probe.port,
+                    });
+                }
+                let image = redirect::image(target, image)?;
+                notes.change(format_args!("an init container with NET_ADMIN, from {image}, closes the ports {ports:?} to all but the pod itself"));
+                let closing = redirect::closing(&image, ports);
+                Ok(push(
+                    pod_spec(&mut injection.workload)?,
+                    &["initContainers"],
+                    closing,
+                )?)
+            }
+        }
     }
 
     fn repoint_services(
@@ -231,35 +292,78 @@ impl TrafficCapture {
                     "{title} now leads to the sidecar's port {}",
                     self.port
                 ));
-                notes.risk(format_args!("pods without the sidecar stop answering {title} at once; on a live cluster, roll the pods first and apply the Service and any policy after"));
+                notes.passing_risk(format_args!("pods without the sidecar stop answering {title} at once; on a live cluster, roll the pods first and apply the Service and any policy after"));
             }
         }
         Ok(())
     }
 }
 
-fn permitted(
-    choice: CloseBypass,
+/// Policies only add up, so a pod gets one, which takes the place of any that an earlier step made.
+fn add_policy(
     target: &Target<'_>,
     objects: &[&Value],
-) -> Result<CloseBypass, CaptureError> {
-    if choice != CloseBypass::None && target.pod.is_on_host_network() {
+    closed: &[u16],
+    injection: &mut Injection,
+    notes: &mut Notes,
+) -> Result<(), CaptureError> {
+    let earlier = injection.policy.take();
+    injection
+        .generated
+        .retain(|object| Some(object) != earlier.as_ref());
+    let (policy, open) =
+        network_policy::generate(target, objects, closed, &injection.ports, earlier.as_ref())?;
+    let verb = match &earlier {
+        Some(earlier) => format!("in place of {}, adds", earlier.title()),
+        None => "adds".to_owned(),
+    };
+    let closed: Vec<_> = closed.iter().map(u16::to_string).collect();
+    notes.change(format_args!(
+        "{verb} {}, which opens the TCP ports {open:?} to all and leaves {} closed",
+        policy.title(),
+        closed.join(" and ")
+    ));
+    if earlier.is_none() {
+        notes.risk("a NetworkPolicy does nothing unless the network plugin enforces it, and never stops the pod's own node");
+    }
+    injection.generated.push(policy.clone());
+    injection.policy = Some(policy);
+    Ok(())
+}
+
+/// The flag's choice if it can work, and else the strongest that the input does not forbid.
+fn way_to_close(target: &Target<'_>, objects: &[&Value]) -> Result<CloseBypass, CaptureError> {
+    let choice = target.settings.close_bypass;
+    if choice != Some(CloseBypass::None) && target.pod.is_on_host_network() {
         return Err(CaptureError::HostNetwork);
     }
     let namespace = target
         .namespace
         .as_ref()
         .and_then(|name| find(objects, "Namespace", None, name));
-    match namespace.map(|namespace| {
-        namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].text()
-    }) {
-        Some(level @ ("baseline" | "restricted")) if choice == CloseBypass::Redirect => {
-            Err(CaptureError::PodSecurity {
-                level: level.to_owned(),
-            })
-        }
-        _ => Ok(choice),
+    let level = namespace
+        .map(|namespace| {
+            namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].text()
+        })
+        .filter(|level| ["baseline", "restricted"].contains(level));
+    match (choice, level) {
+        (Some(CloseBypass::Redirect), Some(level)) => Err(CaptureError::PodSecurity {
+            level: level.to_owned(),
+        }),
+        (Some(choice), _) => Ok(choice),
+        (None, Some(_)) => Ok(CloseBypass::NetworkPolicy),
+        (None, None) => Ok(CloseBypass::Redirect),
     }
+}
+
+fn explain(way: CloseBypass) -> String {
+    let choice = match way {
+        CloseBypass::NetworkPolicy => "network-policy, since its Namespace forbids NET_ADMIN and",
+        _ => "redirect, since",
+    };
+    format!(
+        "chooses --close-bypass {choice} no flag is known that moves the webhook to loopback; --bind-arg=--FLAG=127.0.0.1 names one"
+    )
 }
 
 /// Any number on a command line may be a port.
@@ -305,7 +409,7 @@ fn allow_low_port(
 ) -> Result<(), CaptureError> {
     const SYSCTL: &str = "net.ipv4.ip_unprivileged_port_start";
     if target.port >= 1024
-        || target.pod.spec["securityContext"]["sysctls"]
+        || Pod::of(workload).spec["securityContext"]["sysctls"]
             .items()
             .iter()
             .any(|sysctl| sysctl["name"] == SYSCTL)

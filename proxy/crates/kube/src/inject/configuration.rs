@@ -30,10 +30,6 @@ pub enum ConfigurationError {
     },
     #[error("--config-patch sets another mode than --mode. Remove `mode` from it")]
     ModePatched,
-    #[error(
-        "{path} takes both conversions and admission reviews, and one route cannot. Give the conversion a path of its own"
-    )]
-    MixedRoute { path: String },
     #[error("--config-patch takes a map of configuration keys")]
     PatchNotAMap,
     #[error("`routes` in --config-patch takes a list of routes")]
@@ -81,7 +77,7 @@ pub(super) fn generate(
         "tls": tls,
         "upstream": upstream,
         "origins": origins,
-        "routes": routes(target, capture)?,
+        "routes": routes(target, capture),
         "admin": {"listen": format!(":{}", capture.admin_port)},
     });
     merge(
@@ -112,9 +108,9 @@ pub(super) fn generate(
     Ok((text, config))
 }
 
-fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, ConfigurationError> {
+fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Vec<Value> {
     let mut by_path: BTreeMap<&str, Vec<&Hook<'_>>> = BTreeMap::new();
-    for hook in &target.hooks {
+    for hook in target.all_hooks() {
         by_path.entry(&hook.path).or_default().push(hook);
     }
     let mut routes = target.profile.routes.clone();
@@ -126,29 +122,32 @@ fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Result<Vec<Value>, C
                     .is_some_and(|prefix| is_under(path, prefix))
         };
         if !target.profile.routes.iter().any(covers) {
-            routes.push(route(path, &hooks)?);
+            routes.push(route(path, &hooks));
         }
-        if target.settings.stage() == Stage::On {
-            for route in routes
-                .iter_mut()
-                .filter(|route| route["type"] == "conversion" && covers(route))
-            {
+        let is_moved = target.embedded_hooks.iter().all(|hook| hook.path != path);
+        if target.settings.stage() == Stage::On && is_moved {
+            for route in routes.iter_mut().filter(|route| {
+                (route["type"] == "conversion" || route["alsoConversion"] == true) && covers(route)
+            }) {
                 merge(route, &json!({"requireCredential": true}));
             }
         }
+    }
+    if let Some(any_path) = &target.any_path {
+        any_path.widen(&mut routes);
     }
     let probed = target
         .pod
         .probes()
         .into_iter()
-        .filter(|probe| probe.port == target.port && capture.takes_probes());
+        .filter(|probe| capture.takes_probes_of(probe.port, target));
     for path in probed.filter_map(|probe| probe.path) {
         let route = json!({"path": path, "type": "probe"});
         if !routes.contains(&route) {
             routes.push(route);
         }
     }
-    Ok(routes)
+    routes
 }
 
 fn is_under(path: &str, prefix: &str) -> bool {
@@ -171,18 +170,19 @@ fn fail_open_part(routes: &[Value], prefix: &str) -> Option<Value> {
     })
 }
 
-fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, ConfigurationError> {
+fn route(path: &str, all: &[&Hook<'_>]) -> Value {
+    let hooks: Vec<_> = all
+        .iter()
+        .copied()
+        .filter(|hook| hook.binding.is_some())
+        .collect();
+    let also_conversion = (hooks.len() < all.len()).then_some(true);
     let bindings: BTreeSet<_> = hooks
         .iter()
         .map(|hook| hook.binding.map(|binding| binding.as_str()))
         .collect();
     let binding = match bindings.into_iter().collect::<Vec<_>>()[..] {
-        [None] => return Ok(json!({"path": path, "type": "conversion"})),
-        [None, ..] => {
-            return Err(ConfigurationError::MixedRoute {
-                path: path.to_owned(),
-            });
-        }
+        [] => return json!({"path": path, "type": "conversion"}),
         [only] => only,
         _ => None,
     };
@@ -202,9 +202,9 @@ fn route(path: &str, hooks: &[&Hook<'_>]) -> Result<Value, ConfigurationError> {
     let mut route = json!({"path": path});
     merge(
         &mut route,
-        &json!({"binding": binding, "configurations": configurations, "audiences": audiences, "failsOpen": fails_open}),
+        &json!({"binding": binding, "configurations": configurations, "audiences": audiences, "failsOpen": fails_open, "alsoConversion": also_conversion}),
     );
-    Ok(route)
+    route
 }
 
 /// Origins add up. Routes are merged by their `path` or `prefix`, and an entry with neither is for every admission route.

@@ -5,10 +5,18 @@ use std::{collections::BTreeSet, fmt};
 use serde_json::Value;
 use webhook_auth_proxy_config::Audience;
 
-use super::{Options, Settings, target::Target};
+use super::{
+    Options, Settings,
+    paths::AnyPath,
+    questions::{Question, Questions},
+    risks,
+    scope::Scope,
+    target::Target,
+};
 use crate::{
     manifest::{CommandLine, Hook, Object, Pod, ServiceRef, WORKLOAD_KINDS},
     profile::Profile,
+    registration::{Suspect, suspects},
     resolve::{Backend, Confidence, Resolver, Unresolved, Workload, container_on},
 };
 
@@ -20,31 +28,22 @@ pub enum DiscoveryError {
     )]
     UnknownWorkload { unknown: String },
     #[error(
-        "{hook}: {why}. Add what is missing to the input, or leave this hook out with --skip {owner}"
+        "the input has no webhook to inject. Include its webhook configuration and Service, also when injecting again. For one that registers itself, describe it with --profile FILE{}",
+        .suspects.iter().flat_map(|line| ["\n", line]).collect::<String>()
     )]
-    Hook {
-        hook: String,
-        why: DeadEnd,
-        owner: String,
-    },
-    #[error("{workload}: {problem}")]
-    Workload {
-        workload: String,
-        problem: Undecided,
-    },
-    #[error(
-        "the input has no webhook to inject. Include its webhook configuration and Service, also when injecting again. For one that registers itself, describe it with --profile FILE"
-    )]
-    NoWebhook,
+    NoWebhook { suspects: Vec<String> },
 }
 
-/// Which port or container of a workload to front is not known.
+#[derive(Debug, thiserror::Error)]
+#[error("{why}. Add what is missing to the input, or leave this hook out with --skip {owner}")]
+struct LostHook {
+    why: DeadEnd,
+    owner: String,
+}
+
+/// Which container of a workload to front is not known.
 #[derive(Debug, thiserror::Error)]
 pub enum Undecided {
-    #[error(
-        "it serves hooks on the ports {ports:?}, and a sidecar fronts one. Leave it out with --workload, or use a sidecar for each by hand"
-    )]
-    SeveralPorts { ports: BTreeSet<u16> },
     #[error("--container {name}: its containers are {names}")]
     UnknownContainer { name: String, names: String },
     #[error("any of {names} may be the one that listens on {port}. Name it with --container")]
@@ -89,25 +88,33 @@ impl fmt::Display for DeadEnd {
 struct Candidate<'a> {
     pod: Pod<'a>,
     settings: Settings,
-
     /// Each with the pod's port that it leads to, if a Service tells that.
     hooks: Vec<(Hook<'a>, Option<u16>)>,
+    embedded_hooks: Vec<(Hook<'a>, Option<u16>)>,
 }
 
+pub(super) struct Discovered<'a> {
+    /// Those of one pod are next to each other, the certain ones first.
+    pub targets: Vec<Target<'a>>,
+    pub questions: Questions,
+    /// The titles of all that a run without `--workload` would inject or stop at.
+    pub serving: BTreeSet<String>,
+}
+
+/// `embedded` are the objects that ConfigMaps carry.
 pub(super) fn discover<'a, 's>(
     objects: &[&'a Value],
+    embedded: &[&'a Value],
     options: &Options,
+    scope: &Scope<'_>,
     earlier: impl Fn(&Value) -> Option<&'s Settings>,
     notes: &mut Vec<String>,
-) -> Result<Vec<Target<'a>>, DiscoveryError> {
-    let candidate = |pod: Pod<'a>| {
-        let settings = options.settings.over(earlier(pod.owner));
-        Candidate {
-            pod,
-
-            settings,
-            hooks: Vec::new(),
-        }
+) -> Result<Discovered<'a>, DiscoveryError> {
+    let candidate = |pod: Pod<'a>| Candidate {
+        pod,
+        settings: options.settings.over(earlier(pod.owner)),
+        hooks: Vec::new(),
+        embedded_hooks: Vec::new(),
     };
     let mut candidates: Vec<_> = Pod::all(objects, &WORKLOAD_KINDS)
         .into_iter()
@@ -128,18 +135,15 @@ pub(super) fn discover<'a, 's>(
         .chain([&options.settings])
         .flat_map(|all| all.skip.clone())
         .collect();
-    candidates.retain(|found| {
-        options.workloads.is_empty()
-            || options
-                .workloads
-                .iter()
-                .any(|name| name == found.pod.owner.name())
-    });
+    let serving = serving(&candidates, objects, embedded);
+    candidates.retain(|found| scope.includes(found.pod.owner));
 
     let resolver = Resolver::new(
         objects,
         candidates.iter().map(Candidate::workload).collect(),
     );
+    let mut questions = Questions::default();
+    let mut lost = BTreeSet::new();
     for hook in Hook::all(objects) {
         let (title, owner) = (hook.title(), hook.owner.name());
         match follow(&hook, &resolver) {
@@ -151,33 +155,99 @@ pub(super) fn discover<'a, 's>(
                         .push((hook.clone(), backend.port));
                 }
             }
-            Err(why) if skipped.contains(owner) || !options.workloads.is_empty() => {
-                notes.push(format!("risk: {title}: left as it is, since {why}"))
+            Err(why) if skipped.contains(owner) || scope.is_narrowed() => {
+                lost.insert(owner);
+                notes.push(format!("risk: {title}: left as it is, since {why}"));
             }
-            Err(why) => {
-                return Err(DiscoveryError::Hook {
-                    hook: title,
+            Err(why) => questions.open.push(Question {
+                subject: title,
+                workload: None,
+                answer: vec!["--skip".to_owned(), owner.to_owned()],
+                problem: LostHook {
                     why,
                     owner: owner.to_owned(),
-                });
+                }
+                .into(),
+            }),
+        }
+    }
+    for name in options
+        .settings
+        .skip
+        .iter()
+        .filter(|name| !lost.contains(name.as_str()))
+    {
+        notes.push(format!(
+            "risk: --skip {name} matches nothing: no webhook configuration or CRD of that name leads nowhere. To leave a workload out, use --workload"
+        ));
+    }
+    for hook in Hook::all(embedded) {
+        match follow(&hook, &resolver) {
+            Ok(backends) => {
+                for backend in backends {
+                    candidates[backend.workload]
+                        .embedded_hooks
+                        .push((hook.clone(), backend.port));
+                }
             }
+            Err(why) => notes.push(format!(
+                "risk: {}, inside a ConfigMap: has no route, since {why}",
+                hook.title()
+            )),
         }
     }
 
     let mut targets = Vec::new();
     for candidate in candidates {
-        let title = candidate.pod.owner.title();
-        targets.extend(candidate.into_target(objects).map_err(|problem| {
-            DiscoveryError::Workload {
-                workload: title,
-                problem,
+        let owner = candidate.pod.owner;
+        match candidate.targets(objects, scope.can_spare(owner)) {
+            Ok(found) => targets.extend(found),
+            Err(problem) => {
+                questions.needs_scope |= serving.len() > 1;
+                questions.open.push(Question {
+                    subject: owner.title(),
+                    workload: Some(owner.name().to_owned()),
+                    answer: vec!["--container".to_owned(), "NAME".to_owned()],
+                    problem: problem.into(),
+                });
             }
-        })?);
+        }
     }
-    if targets.is_empty() {
-        return Err(DiscoveryError::NoWebhook);
+    if targets.is_empty() && questions.open.is_empty() {
+        let suspects = risks::left_open(&[], objects, |_| false);
+        return Err(DiscoveryError::NoWebhook { suspects });
     }
-    Ok(targets)
+    Ok(Discovered {
+        targets,
+        questions,
+        serving,
+    })
+}
+
+fn serving(
+    candidates: &[Candidate<'_>],
+    objects: &[&Value],
+    embedded: &[&Value],
+) -> BTreeSet<String> {
+    let resolver = Resolver::new(
+        objects,
+        candidates.iter().map(Candidate::workload).collect(),
+    );
+    let registering = candidates
+        .iter()
+        .filter(|found| found.registration().is_some() || !found.guesses(objects).is_empty());
+    let mut titles: BTreeSet<_> = registering.map(|found| found.pod.owner.title()).collect();
+    for hook in Hook::all(&[objects, embedded].concat()) {
+        match follow(&hook, &resolver).or_else(|_| resolver.resolve(&hook)) {
+            Ok(backends) => titles.extend(
+                backends
+                    .iter()
+                    .map(|backend| candidates[backend.workload].pod.owner.title()),
+            ),
+            Err(_) => titles.extend([hook.owner.title()]),
+        }
+    }
+    titles
 }
 
 /// Only a certain backend is injected: a sidecar in front of nothing would break its pod.
@@ -228,26 +298,85 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    fn into_target(self, objects: &[&'a Value]) -> Result<Option<Target<'a>>, Undecided> {
-        let ports: BTreeSet<u16> = self
-            .hooks
+    /// The ports on which it seems to register hooks. Where some of its hooks are known, the rest are likely known too.
+    fn guesses(&self, objects: &[&Value]) -> Vec<Suspect> {
+        let mut profiles = self
+            .containers()
             .iter()
-            .filter_map(|(_, port)| *port)
-            .chain(self.registration().map(|(port, _)| port))
-            .collect();
-        let Some(&port) = ports.first() else {
-            return Ok(None);
-        };
-        if ports.len() > 1 {
-            return Err(Undecided::SeveralPorts { ports });
+            .filter_map(|one| self.profile_of(one));
+        let mut hooks = self.hooks.iter().chain(&self.embedded_hooks);
+        if profiles.any(Profile::knows_the_product) || hooks.any(|(hook, _)| hook.binding.is_some())
+        {
+            return Vec::new();
         }
-        let container_index = self.webhook_container(port)?;
+        let all = suspects(&self.pod, objects).into_iter();
+        all.filter(|suspect| suspect.is_likely).collect()
+    }
+
+    fn targets(
+        &self,
+        objects: &[&'a Value],
+        can_spare: bool,
+    ) -> Result<Vec<Target<'a>>, Undecided> {
+        let ports_of = |hooks: &[(Hook<'_>, Option<u16>)]| -> BTreeSet<u16> {
+            hooks.iter().filter_map(|(_, port)| *port).collect()
+        };
+        let guesses = self.guesses(objects);
+        let registered = self.registration().map(|(port, _)| port);
+        let certain: Vec<_> = registered
+            .into_iter()
+            .chain(ports_of(&self.hooks))
+            .collect();
+        let all = certain
+            .iter()
+            .copied()
+            .chain(ports_of(&self.embedded_hooks));
+        let mut ports = Vec::new();
+        for port in all.chain(guesses.iter().map(|guess| guess.port)) {
+            if !ports.contains(&port) {
+                ports.push(port);
+            }
+        }
+        let mut targets = Vec::new();
+        for &port in &ports {
+            let is_optional = can_spare || !certain.contains(&port);
+            let mut target = match self.target(port, &ports, objects) {
+                Ok(target) => target,
+                // The risk lines name it.
+                Err(_) if is_optional => continue,
+                Err(problem) => return Err(problem),
+            };
+            let guess = guesses.iter().find(|guess| guess.port == port);
+            target.any_path =
+                AnyPath::of(&target, guess.map(|guess| guess.evidence.clone()), objects);
+            target.is_optional = is_optional;
+            targets.push(target);
+        }
+        self.assign_flags(&mut targets);
+        Ok(targets)
+    }
+
+    fn target(
+        &self,
+        port: u16,
+        pod_ports: &[u16],
+        objects: &[&'a Value],
+    ) -> Result<Target<'a>, Undecided> {
+        let container_index = self.webhook_container(port, pod_ports.len() > 1)?;
         let container = &self.containers()[container_index];
+        // A hook with a url comes in by the port that the profile names, which is the first.
+        let on_port = |hooks: &[(Hook<'a>, Option<u16>)]| -> Vec<_> {
+            let own = hooks
+                .iter()
+                .filter(|(_, own)| own.or(pod_ports.first().copied()) == Some(port));
+            own.map(|(hook, _)| hook.clone()).collect()
+        };
         let from_hooks = self
             .hooks
             .iter()
+            .chain(&self.embedded_hooks)
             .find_map(|(hook, _)| Some(hook.service.as_ref()?.namespace.clone()));
-        Ok(Some(Target {
+        Ok(Target {
             pod: self.pod,
             container,
             container_index,
@@ -268,30 +397,94 @@ impl<'a> Candidate<'a> {
                 .filter(|object| self.pod.is_behind(object))
                 .collect(),
             profile: self.profile_of(container).cloned().unwrap_or_default(),
-            hooks: self.hooks.into_iter().map(|(hook, _)| hook).collect(),
-            settings: self.settings,
-        }))
+            hooks: on_port(&self.hooks),
+            embedded_hooks: on_port(&self.embedded_hooks),
+            any_path: None,
+            pod_ports: pod_ports.to_vec(),
+            is_optional: false,
+            unassigned_flag: None,
+            settings: self.settings.clone(),
+        })
     }
 
-    fn webhook_container(&self, port: u16) -> Result<usize, Undecided> {
+    /// Keeps what is said of one webhook from the pod's others. A certificate is a container's, and an address a port's.
+    fn assign_flags(&self, targets: &mut [Target<'a>]) {
+        let named = self.settings.container.as_ref();
+        let is_named =
+            |target: &Target<'_>| named.is_none_or(|name| target.container["name"] == *name);
+        let Some(meant) = targets
+            .iter()
+            .find(|target| is_named(target))
+            .map(|target| target.container_index)
+        else {
+            return;
+        };
+        let is_for_all = self.settings.bind_arg.as_deref() == Some("none");
+        let flag = self
+            .settings
+            .flag_for_one_product()
+            .filter(|&flag| flag != "--bind-arg" || !is_for_all);
+        let has_rival = targets
+            .iter()
+            .any(|target| !target.is_optional && target.container_index != meant);
+        targets[0].unassigned_flag = flag.filter(|_| named.is_none() && has_rival);
+
+        let argument = self.settings.bind_arg.as_deref().unwrap_or_default();
+        let (name, value) = argument.split_once('=').unwrap_or_default();
+        let in_container = || {
+            targets
+                .iter()
+                .filter(|target| target.container_index == meant)
+        };
+        let has_the_port = |target: &&Target<'_>| {
+            value.ends_with(&format!(":{}", target.port))
+                || target
+                    .command_line
+                    .all(name)
+                    .any(|flag| flag.port() == Some(target.port))
+        };
+        let bound = in_container()
+            .find(has_the_port)
+            .or(in_container().next())
+            .map(|target| target.port);
+        let mut seen = BTreeSet::new();
+        for target in targets {
+            let settings = &mut target.settings;
+            if target.container_index != meant {
+                (settings.tls_secret, settings.tls_keys, settings.ca_secret) = (None, None, None);
+            }
+            if Some(target.port) != bound && !is_for_all {
+                settings.bind_arg = None;
+            }
+            // A profile describes a container's first port.
+            if !seen.insert(target.container_index) {
+                (target.profile.bind_arg, target.profile.registers_itself) = (None, None);
+                target.profile.routes.clear();
+            }
+        }
+    }
+
+    /// With several ports, `--container` cannot mean them all, and only settles what the manifest leaves open.
+    fn webhook_container(&self, port: u16, is_one_of_several: bool) -> Result<usize, Undecided> {
         let containers = self.containers();
         let names = containers
             .iter()
             .map(|container| container["name"].text())
             .collect::<Vec<_>>()
             .join(", ");
-        if let Some(name) = &self.settings.container {
-            let position = containers
-                .iter()
-                .position(|container| container["name"] == *name);
-            return position.ok_or(Undecided::UnknownContainer {
-                name: name.clone(),
-                names,
-            });
-        }
-        container_on(&self.pod, port, |container| {
-            self.profile_of(container).is_some()
-        })
-        .ok_or(Undecided::SeveralContainers { names, port })
+        let found = container_on(&self.pod, port, |container| {
+            !is_one_of_several && self.profile_of(container).is_some()
+        });
+        let Some(name) = &self.settings.container else {
+            return found.ok_or(Undecided::SeveralContainers { names, port });
+        };
+        let position = containers
+            .iter()
+            .position(|container| container["name"] == *name);
+        let named = position.ok_or(Undecided::UnknownContainer {
+            name: name.clone(),
+            names,
+        })?;
+        Ok(found.filter(|_| is_one_of_several).unwrap_or(named))
     }
 }

@@ -55,11 +55,29 @@ pub enum WorkloadError {
 }
 
 impl WorkloadError {
+    /// Whether its answer would be wrong for the other workloads.
+    pub(super) fn is_about_one_workload(&self) -> bool {
+        !matches!(
+            self,
+            Self::Unsupported(Unsupported::ClientCertificates { .. })
+                | Self::Capture(CaptureError::Redirect(_))
+                | Self::Configuration(_)
+                | Self::Aggregator(_)
+        )
+    }
+
     /// The arguments that settle it, with capitals where the user must choose. None if the manifests must change.
     pub(super) fn answer(&self) -> Vec<String> {
         let words: &[&str] = match self {
             Self::Unsupported(Unsupported::ClientCertificates { name }) => &["--ignore-flag", name],
             Self::Unsupported(Unsupported::InitContainer { .. }) => &["--container", "NAME"],
+            Self::Unsupported(Unsupported::FlagForWhichContainer { .. }) => {
+                &["--container", "NAME"]
+            }
+            Self::Capture(CaptureError::HostNetwork) => &["--close-bypass", "none"],
+            Self::Capture(CaptureError::Redirect(_)) => &["--redirect-image", "IMAGE"],
+            Self::Configuration(ConfigurationError::Origin(_))
+            | Self::Aggregator(AggregatorError::NoNamespace) => &["--namespace", "NAMESPACE"],
             Self::Certificate(
                 CertificateError::KeysMissing { .. } | CertificateError::OtherKeys { .. },
             ) => &["--tls-keys", "CERT,KEY"],

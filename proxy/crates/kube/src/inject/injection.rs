@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Settings, aggregator::HookEntry};
+use super::{Settings, aggregator::HookEntry, record::Risk, target::Target};
 
 /// What injecting one workload comes to.
+#[derive(Clone)]
 pub(super) struct Injection {
     pub workload: Value,
     /// Every Service that selects it, changed or not.
@@ -12,9 +13,35 @@ pub(super) struct Injection {
     /// Every hook that leads to it, moved or not.
     pub hooks: Vec<HookEntry>,
     pub generated: Vec<Value>,
+    /// The one among those that closes ports.
+    pub policy: Option<Value>,
     /// What its sidecars listen on.
     pub ports: Vec<u16>,
     pub settings: Settings,
+    pub risks: Vec<Risk>,
+}
+
+impl Injection {
+    /// Nothing is changed yet. `settings` are those to remember.
+    pub(super) fn new(target: &Target<'_>, settings: Settings) -> Self {
+        Self {
+            workload: target.pod.owner.clone(),
+            services: target.services.iter().copied().cloned().collect(),
+            hooks: Vec::new(),
+            generated: Vec::new(),
+            policy: None,
+            ports: Vec::new(),
+            settings,
+            risks: Vec::new(),
+        }
+    }
+
+    pub(super) fn keep_risks(&mut self, target: &Target<'_>, texts: Vec<String>) {
+        self.risks.extend(texts.into_iter().map(|text| Risk {
+            sidecar: target.sidecar_name(),
+            text,
+        }));
+    }
 }
 
 /// Collects the lines about one workload.
@@ -22,14 +49,30 @@ pub(super) struct Injection {
 pub(super) struct Notes {
     pub subject: String,
     pub lines: Vec<String>,
+    /// The risks to store with the injection.
+    pub lasting: Vec<String>,
 }
 
 impl Notes {
+    pub(super) fn about(subject: String) -> Self {
+        Self {
+            subject,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn change(&mut self, text: impl std::fmt::Display) {
         self.lines.push(format!("change: {}: {text}", self.subject));
     }
 
+    /// One that holds for as long as the workload stays as it is injected.
     pub(super) fn risk(&mut self, text: impl std::fmt::Display) {
+        self.lasting.push(text.to_string());
+        self.passing_risk(text);
+    }
+
+    /// One that is over once the pods have rolled, or that depends on what `doctor` looks at afresh.
+    pub(super) fn passing_risk(&mut self, text: impl std::fmt::Display) {
         self.lines.push(format!("risk: {}: {text}", self.subject));
     }
 }

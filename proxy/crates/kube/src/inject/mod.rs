@@ -15,11 +15,15 @@ mod injection;
 mod kustomize;
 mod network_policy;
 mod options;
+mod paths;
+mod plain_port;
+mod plan;
 mod preflight;
 mod questions;
 mod record;
 mod redirect;
 mod risks;
+mod scope;
 mod sidecar;
 mod target;
 mod undo;
@@ -32,7 +36,7 @@ use self::{
     capture::TrafficCapture,
     error::WorkloadError,
     injection::{Injection, Notes},
-    questions::{Question, Questions},
+    plan::{Plan, plan},
     target::Target,
     undo::Restored,
 };
@@ -41,7 +45,7 @@ pub use self::{
     kustomize::{COMPONENT_MARK, Component},
     options::{CloseBypass, Mount, Options, PolicyVersion, Settings, Stage},
 };
-use crate::manifest::{Changes, Object, Stream};
+use crate::manifest::{Changes, Stream};
 pub use crate::profile::Profile;
 
 pub struct Output<T> {
@@ -54,7 +58,10 @@ pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, Error> 
     let stream = Stream::parse(input)?;
     let restored = Restored::new(&stream.objects())?;
     let Output {
-        result: injections,
+        result: Plan {
+            injections,
+            left_out,
+        },
         notes,
     } = plan(&restored, options)?;
     let mut changes = Changes::new();
@@ -64,6 +71,7 @@ pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, Error> 
         services,
         generated,
         settings,
+        risks,
         ..
     } in injections
     {
@@ -74,7 +82,12 @@ pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, Error> 
         for (position, _) in restored.generated_for(&workload) {
             changes.entry(position).or_default();
         }
-        let position = restored.replace(workload, Some(settings), &mut changes)?;
+        let memory = record::Memory {
+            settings: &settings,
+            risks: &risks,
+            left_out: &left_out,
+        };
+        let position = restored.replace(workload, Some(&memory), &mut changes)?;
         for object in generated.into_iter().rev() {
             changes
                 .entry(restored.position_of_generated(&object).unwrap_or(position))
@@ -82,6 +95,7 @@ pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, Error> 
                 .insert(0, object);
         }
     }
+    restored.shorten_left_out(&left_out, &mut changes)?;
     Ok(Output {
         result: stream.render(&changes),
         notes,
@@ -95,7 +109,7 @@ pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Com
         return Err(Error::AlreadyInjected);
     }
     let Output {
-        result: injections,
+        result: Plan { injections, .. },
         mut notes,
     } = plan(&restored, options)?;
     if options.settings.stage() != Stage::Off {
@@ -116,135 +130,50 @@ pub fn uninject(input: &[u8]) -> Result<Output<String>, Error> {
     })
 }
 
-fn plan(restored: &Restored<'_>, options: &Options) -> Result<Output<Vec<Injection>>, Error> {
-    let objects = restored.objects();
-    let earlier = |workload: &Value| {
-        restored
-            .record(workload)
-            .and_then(|record| record.settings.as_ref())
-    };
-    let mut output = Output {
-        result: Vec::new(),
-        notes: Vec::new(),
-    };
-    let targets = discovery::discover(&objects, options, earlier, &mut output.notes)?;
-    preflight::refuse_ambiguous(&targets, options)?;
-    aggregator::refuse_split_services(&targets, &objects, |workload| {
-        earlier(workload).map_or(Stage::Off, Settings::stage)
-    })?;
-    output
-        .notes
-        .extend(risks::left_open(&targets, &objects, |workload| {
-            restored.record(workload).is_some()
-        }));
-    let mut earlier_objects = Vec::new();
-    let mut questions = Questions {
-        needs_scope: targets.len() > 1,
-        ..Questions::default()
-    };
-    let mut host_ports: Vec<u16> = Vec::new();
-    for mut target in targets {
-        if target.pod.is_on_host_network() {
-            target.taken_ports.extend(&host_ports);
-        }
-        let mut notes = Notes {
-            subject: target.pod.owner.title(),
-            lines: Vec::new(),
-        };
-        if target.settings != options.settings {
-            notes.change("keeps the flags of the earlier injection that are not given again; `uninject` first to drop them");
-        }
-        let name = target.pod.owner.name().to_owned();
-        let mut injection = match inject_one(&target, &objects, options, &mut notes) {
-            Ok(injection) => injection,
-            Err(problem) => {
-                questions.open.push(Question {
-                    subject: notes.subject,
-                    workload: Some(name),
-                    answer: problem.answer(),
-                    problem: problem.into(),
-                });
-                continue;
-            }
-        };
-        questions.settled.push(name);
-        if target.pod.is_on_host_network() {
-            host_ports.extend(injection.ports.iter().copied());
-        }
-        // Workloads behind one Service share its APIService.
-        injection
-            .generated
-            .retain(|object| !is_generated(&output.result, object));
-        output.result.push(injection);
-        output.notes.append(&mut notes.lines);
-        if target.settings.aggregator == Some(Stage::Off) && !restored.is_injected() {
-            earlier_objects.extend(generated_when_on(target, &objects, options));
-        }
-    }
-    if !questions.open.is_empty() {
-        return Err(Error::Questions(questions));
-    }
-    output
-        .notes
-        .extend(left_out(restored, &output.result, &earlier_objects));
-    Ok(output)
-}
-
-fn is_generated(injections: &[Injection], object: &Value) -> bool {
-    injections
-        .iter()
-        .flat_map(|injection| &injection.generated)
-        .any(|other| other.title() == object.title())
-}
-
-/// A chart's fresh output does not show what `--aggregator off` leaves behind in a cluster.
-fn generated_when_on(mut target: Target<'_>, objects: &[&Value], options: &Options) -> Vec<Value> {
-    target.settings.aggregator = Some(Stage::On);
-    let injection = inject_one(&target, objects, options, &mut Notes::default());
-    injection
-        .map(|injection| injection.generated)
-        .unwrap_or_default()
-}
-
-/// The lines about what an earlier injection generated, or may have, and this one does not.
-fn left_out(restored: &Restored<'_>, injections: &[Injection], presumed: &[Value]) -> Vec<String> {
-    let is_gone = |object: &&Value| !is_generated(injections, object);
-    let earlier = injections
-        .iter()
-        .flat_map(|injection| restored.generated_for(&injection.workload));
-    let mut gone: Vec<_> = earlier.map(|(_, object)| object).filter(is_gone).collect();
-    let mut lines: Vec<_> = gone
-        .iter()
-        .map(|object| {
-            format!(
-                "risk: {}: left out, and must be deleted from a cluster",
-                object.title()
-            )
-        })
-        .collect();
-    gone.extend(presumed.iter().filter(is_gone));
-    lines.extend(restored.way_back(&gone));
-    lines
-}
-
+/// Adds one sidecar to `injection`. The choices do not depend on each other, so all that are open come back at once.
 fn inject_one(
     target: &Target<'_>,
     objects: &[&Value],
     options: &Options,
+    injection: &mut Injection,
     notes: &mut Notes,
-) -> Result<Injection, WorkloadError> {
-    preflight::refuse_unsupported(target, objects)?;
-    let mut injection = Injection {
-        workload: target.pod.owner.clone(),
-        services: target.services.iter().copied().cloned().collect(),
-        hooks: target.hooks.iter().map(HookEntry::unchanged).collect(),
-        generated: Vec::new(),
-        ports: Vec::new(),
-        settings: target.settings.clone(),
-    };
-    let aggregation = Aggregation::plan(target, objects)?;
-    let capture = TrafficCapture::choose(target, objects)?;
-    let certificate = certificate::find(target, objects)?;
+) -> Result<(), Vec<WorkloadError>> {
+    let unsupported = preflight::unsupported(target, objects);
+    let mut problems: Vec<_> = unsupported.into_iter().map(WorkloadError::from).collect();
+    let aggregation =
+        Aggregation::plan(target, objects).map_err(|error| problems.push(error.into()));
+    let capture = TrafficCapture::choose(target, objects, &options.image)
+        .map_err(|error| problems.push(error.into()));
+    let certificate =
+        certificate::find(target, objects).map_err(|error| problems.push(error.into()));
+    if let (Err(error), Ok(_)) = (target.origins(), &aggregation) {
+        problems.push(configuration::ConfigurationError::from(error).into());
+    }
+    match (aggregation, capture, certificate) {
+        (Ok(aggregation), Ok(capture), Ok(certificate)) if problems.is_empty() => {
+            let choices = (aggregation, capture, certificate);
+            carry_out(target, choices, objects, options, injection, notes)
+                .map_err(|error| vec![error])
+        }
+        _ => Err(problems),
+    }
+}
+
+fn carry_out(
+    target: &Target<'_>,
+    (aggregation, capture, certificate): (
+        Option<Aggregation>,
+        TrafficCapture,
+        certificate::Certificate,
+    ),
+    objects: &[&Value],
+    options: &Options,
+    injection: &mut Injection,
+    notes: &mut Notes,
+) -> Result<(), WorkloadError> {
+    injection
+        .hooks
+        .extend(target.hooks.iter().map(HookEntry::unchanged));
     let (file, config) = configuration::generate(
         target,
         &capture,
@@ -256,25 +185,18 @@ fn inject_one(
     injection
         .ports
         .extend(listeners.map(|listen| listen.port()));
-    capture.apply(
-        target,
-        objects,
-        &config,
-        &options.image,
-        &mut injection,
-        notes,
-    )?;
+    capture.apply(target, objects, &config, &options.image, injection, notes)?;
     sidecar::add(
         target,
         &certificate,
         (&file, &config),
         &options.image,
-        &mut injection,
+        injection,
         notes,
     )?;
     if let Some(aggregation) = aggregation {
-        aggregation.apply(target, &config, &mut injection, notes)?;
+        aggregation.apply(target, &config, injection, notes)?;
     }
     risks::report(target, objects, &config, notes);
-    Ok(injection)
+    Ok(())
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use webhook_auth_proxy_config::Config;
 
 use super::{sidecar::generated, target::Target};
 use crate::manifest::{Object, admits_port, policies_for};
@@ -17,21 +16,25 @@ pub enum PolicyError {
     AlreadyAdmitted { policy: String, port: u16 },
 }
 
-/// The policy, and the TCP ports that it opens.
+/// The policy that closes `closed`, and the TCP ports that it opens. `earlier` is the one for the pod's other sidecars.
 pub(super) fn generate(
     target: &Target<'_>,
     objects: &[&Value],
-    config: &Config,
+    closed: &[u16],
+    sidecar_ports: &[u16],
+    earlier: Option<&Value>,
 ) -> Result<(Value, Vec<u16>), PolicyError> {
     let existing = policies_for(objects, &target.pod, "Ingress");
-    if let Some(open) = existing
-        .iter()
-        .find(|policy| admits_port(policy, &target.pod, target.port))
-    {
-        return Err(PolicyError::AlreadyAdmitted {
-            policy: open.title(),
-            port: target.port,
-        });
+    for &port in closed {
+        if let Some(open) = existing
+            .iter()
+            .find(|policy| admits_port(policy, &target.pod, port))
+        {
+            return Err(PolicyError::AlreadyAdmitted {
+                policy: open.title(),
+                port,
+            });
+        }
     }
     // The first policy for a pod closes every port, so it must open again those that the pod is known to serve.
     let declared = target
@@ -48,14 +51,13 @@ pub(super) fn generate(
         .chain(served)
         .filter(|_| existing.is_empty())
         .filter_map(|(port, entry)| Some((entry["protocol"].as_str().unwrap_or("TCP"), port?)));
-    let own = config
-        .listen
-        .iter()
-        .chain(&config.admin_listen)
-        .map(|listen| ("TCP", listen.port()));
+    let stays_closed = |port: u16| {
+        closed.contains(&port)
+            || earlier.is_some_and(|policy| !admits_port(policy, &target.pod, port))
+    };
     let open: BTreeSet<_> = kept
-        .filter(|&kept| kept != ("TCP", target.port))
-        .chain(own)
+        .filter(|&(protocol, port)| protocol != "TCP" || !stays_closed(port))
+        .chain(sidecar_ports.iter().map(|&port| ("TCP", port)))
         .collect();
     let ports: Vec<_> = open
         .iter()

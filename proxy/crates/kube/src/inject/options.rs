@@ -28,6 +28,7 @@ pub struct Options {
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     pub close_bypass: Option<CloseBypass>,
+    pub close_ports: Vec<u16>,
     pub redirect_image: Option<String>,
     pub bind_arg: Option<String>,
     pub container: Option<String>,
@@ -50,6 +51,18 @@ pub struct Settings {
 impl Settings {
     pub(super) fn stage(&self) -> Stage {
         self.aggregator.unwrap_or(Stage::Off)
+    }
+
+    /// The first that is given of those that can only be right for one webhook.
+    pub(super) fn flag_for_one_product(&self) -> Option<&'static str> {
+        let flags = [
+            ("--tls-secret", &self.tls_secret),
+            ("--ca-secret", &self.ca_secret),
+            ("--bind-arg", &self.bind_arg),
+        ];
+        flags
+            .into_iter()
+            .find_map(|(flag, value)| value.as_ref().map(|_| flag))
     }
 
     /// Only what is set.

@@ -1,8 +1,10 @@
 //! What stops `inject` before it changes anything.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use super::{Options, target::Target};
+use super::{Options, Stage, target::Target};
 use crate::{
     manifest::{CommandLine, Flag, Object, declares, split_image},
     names::CONTAINER,
@@ -41,28 +43,36 @@ pub enum Unsupported {
         Remove it and set clientCertificates in --config-patch; or, if it is about something else, add --ignore-flag {name}"
     )]
     ClientCertificates { name: String },
+    #[error("several of its containers serve hooks. Say which one {flag} is for with --container")]
+    FlagForWhichContainer { flag: &'static str },
+    #[error(
+        "--aggregator takes one webhook port in a pod, and this is a second. Use --aggregator off"
+    )]
+    SecondPortAggregated,
+    #[error(
+        "--aggregator cannot move hooks that are not in the input. Describe the product with --profile FILE, with `registersItself`"
+    )]
+    GuessAggregated,
 }
 
 /// About several workloads at once.
 pub(super) fn refuse_ambiguous(targets: &[Target<'_>], options: &Options) -> Result<(), Conflict> {
-    let settings = &options.settings;
-    let given = [
-        ("--tls-secret", &settings.tls_secret),
-        ("--ca-secret", &settings.ca_secret),
-        ("--bind-arg", &settings.bind_arg),
-    ];
-    let for_one_product = given
-        .iter()
-        .find(|(_, value)| value.is_some() && options.workloads.is_empty());
+    let for_one_product = options
+        .settings
+        .flag_for_one_product()
+        .filter(|_| options.workloads.is_empty());
     let product = |target: &Target<'_>| split_image(target.container["image"].text()).0.to_owned();
     for (index, one) in targets.iter().enumerate() {
-        for other in &targets[..index] {
+        for other in targets[..index]
+            .iter()
+            .filter(|other| !std::ptr::eq(other.pod.owner, one.pod.owner))
+        {
             let both = format!("{} and {}", other.pod.owner.title(), one.pod.owner.title());
             if (one.pod.owner.name(), &one.namespace) == (other.pod.owner.name(), &other.namespace)
             {
                 return Err(Conflict::SharedConfigMap { both });
             }
-            if let Some((flag, _)) = for_one_product.filter(|_| product(one) != product(other)) {
+            if let Some(flag) = for_one_product.filter(|_| product(one) != product(other)) {
                 return Err(Conflict::SharedFlag { flag, both });
             }
         }
@@ -70,10 +80,26 @@ pub(super) fn refuse_ambiguous(targets: &[Target<'_>], options: &Options) -> Res
     Ok(())
 }
 
-pub(super) fn refuse_unsupported(
-    target: &Target<'_>,
-    objects: &[&Value],
-) -> Result<(), Unsupported> {
+pub(super) fn unsupported(target: &Target<'_>, objects: &[&Value]) -> Vec<Unsupported> {
+    let by_shape = refuse_shape(target, objects).err();
+    by_shape
+        .into_iter()
+        .chain(client_certificate_flags(target))
+        .collect()
+}
+
+fn refuse_shape(target: &Target<'_>, objects: &[&Value]) -> Result<(), Unsupported> {
+    if let Some(flag) = target.unassigned_flag {
+        return Err(Unsupported::FlagForWhichContainer { flag });
+    }
+    if target.settings.stage() != Stage::Off {
+        if target.ordinal > 1 {
+            return Err(Unsupported::SecondPortAggregated);
+        }
+        if target.hooks.is_empty() && target.profile.registers_itself.is_none() {
+            return Err(Unsupported::GuessAggregated);
+        }
+    }
     if target.pod.owner.name().is_empty() {
         return Err(Unsupported::NoName);
     }
@@ -108,6 +134,10 @@ pub(super) fn refuse_unsupported(
     {
         return Err(Unsupported::ForeignSidecar);
     }
+    Ok(())
+}
+
+fn client_certificate_flags(target: &Target<'_>) -> Vec<Unsupported> {
     let is_ignored = |flag: &Flag<'_>| {
         target
             .settings
@@ -122,13 +152,15 @@ pub(super) fn refuse_unsupported(
     let script =
         json!({"args": words.flat_map(|word| word.text().split_whitespace()).collect::<Vec<_>>()});
     let in_script = CommandLine::of(&script);
-    let mut flags = target.command_line.flags.iter().chain(&in_script.flags);
-    match flags.find(|flag| demands_client_certificates(flag) && !is_ignored(flag)) {
-        Some(Flag { name, .. }) => Err(Unsupported::ClientCertificates {
-            name: (*name).to_owned(),
-        }),
-        None => Ok(()),
-    }
+    let flags = target.command_line.flags.iter().chain(&in_script.flags);
+    let names: BTreeSet<_> = flags
+        .filter(|flag| demands_client_certificates(flag) && !is_ignored(flag))
+        .map(|flag| flag.name.to_owned())
+        .collect();
+    names
+        .into_iter()
+        .map(|name| Unsupported::ClientCertificates { name })
+        .collect()
 }
 
 fn demands_client_certificates(flag: &Flag<'_>) -> bool {

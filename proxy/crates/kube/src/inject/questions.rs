@@ -19,11 +19,27 @@ pub struct Questions {
     pub(super) open: Vec<Question>,
     /// Whether the input has other workloads, which an answer must not reach.
     pub(super) needs_scope: bool,
-    /// The workloads that have no open question.
-    pub(super) settled: Vec<String>,
+    /// Every workload to inject, each once.
+    workloads: Vec<String>,
+}
+
+impl Question {
+    pub(super) fn as_risk(&self) -> String {
+        format!(
+            "risk: {}: left as it is, though it seems to serve hooks: {}",
+            self.subject, self.problem
+        )
+    }
 }
 
 impl Questions {
+    /// Counts a workload among those that the command to run must inject.
+    pub(super) fn include(&mut self, workload: &str) {
+        if !self.workloads.iter().any(|name| name == workload) {
+            self.workloads.push(workload.to_owned());
+        }
+    }
+
     /// The arguments to add, for each run of `inject` in a pipe. Empty if no flag answers anything.
     pub fn answers(&self) -> Vec<Vec<String>> {
         if self.open.iter().all(|question| question.answer.is_empty()) {
@@ -54,7 +70,7 @@ impl Questions {
             let scope = vec!["--workload".to_owned(), workload.clone()];
             [scope, answers_for(Some(workload))].concat()
         };
-        let settled = self.settled.iter().filter(|name| !asked.contains(name));
+        let settled = self.workloads.iter().filter(|name| !asked.contains(name));
         asked.iter().copied().chain(settled).map(run).collect()
     }
 }

@@ -2,17 +2,20 @@
 //!
 //! List entries are addressed by name, so the way back survives other edits and the API server's defaults.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::{
     Settings,
     diff::{Change, diff},
-    edit::{EditError, at},
+    edit::{EditError, at, merge},
 };
-use crate::names::RECORD;
+use crate::{manifest::Object, names::RECORD};
 
 const FORMAT_VERSION: u64 = 1;
+const PLACE: [&str; 3] = ["metadata", "annotations", RECORD];
 
 /// Why the annotation cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +29,25 @@ pub enum RecordError {
 #[derive(Deserialize)]
 pub(super) struct Record {
     pub settings: Option<Settings>,
+    #[serde(default, rename = "leftOut")]
+    pub left_out: BTreeSet<String>,
     undo: Vec<Step>,
+}
+
+/// What a workload's annotation holds beside the way back.
+pub(super) struct Memory<'a> {
+    pub settings: &'a Settings,
+    pub risks: &'a [Risk],
+    /// The titles of what `--workload` left out.
+    pub left_out: &'a BTreeSet<String>,
+}
+
+/// Kept for `doctor` to repeat, since no one may have seen it printed.
+#[derive(Clone, Serialize)]
+pub(super) struct Risk {
+    /// The container's name.
+    pub sidecar: String,
+    pub text: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,9 +105,8 @@ impl Record {
 pub(super) fn write(
     original: &Value,
     changed: &mut Value,
-    settings: Option<&Settings>,
+    memory: Option<&Memory<'_>>,
 ) -> Result<(), EditError> {
-    const PLACE: [&str; 3] = ["metadata", "annotations", RECORD];
     // A placeholder first, so that the way back removes the annotation too.
     *at(changed, &PLACE)? = "".into();
     let mut undo = Vec::new();
@@ -98,10 +118,28 @@ pub(super) fn write(
             step.now = None;
         }
     }
-    let settings = settings.map(Settings::to_value);
-    let record = json!({"version": FORMAT_VERSION, "settings": settings, "undo": undo});
+    let settings = memory.map(|memory| memory.settings.to_value());
+    let mut record = json!({"version": FORMAT_VERSION, "settings": settings, "undo": undo});
+    if let Some(memory) = memory {
+        set_list(&mut record, "risks", json!(memory.risks));
+        set_list(&mut record, "leftOut", json!(memory.left_out));
+    }
     *at(changed, &PLACE)? = record.to_string().into();
     Ok(())
+}
+
+/// Changes only that in an injected workload's annotation.
+pub(super) fn write_left_out(workload: &mut Value, left_out: &[&String]) -> Result<(), EditError> {
+    let annotation = at(workload, &PLACE)?;
+    let mut record: Value = serde_json::from_str(annotation.text()).unwrap_or_default();
+    set_list(&mut record, "leftOut", json!(left_out));
+    *annotation = record.to_string().into();
+    Ok(())
+}
+
+fn set_list(record: &mut Value, key: &str, list: Value) {
+    let list = (!list.items().is_empty()).then_some(list);
+    merge(record, &json!({key: list}));
 }
 
 /// Lists go backwards, so that removing one entry does not move those still to be undone.

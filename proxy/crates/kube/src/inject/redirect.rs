@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::target::Target;
-use crate::{manifest::split_image, names::REDIRECT_CONTAINER};
+use crate::{
+    manifest::split_image,
+    names::{CLOSE_PORTS_CONTAINER, CONTAINER, REDIRECT_CONTAINER},
+};
 
 /// Why the init container cannot be written.
 #[derive(Debug, thiserror::Error)]
@@ -23,11 +26,12 @@ pub(super) fn image(target: &Target<'_>, image: &str) -> Result<String, Redirect
 }
 
 /// The `inet` family covers IPv4 and IPv6. Adding and deleting first makes a second run harmless.
-pub(super) fn container(image: &str, from: u16, to: u16) -> Value {
+pub(super) fn container(target: &Target<'_>, image: &str, to: u16) -> Value {
+    let (from, table) = (target.port, target.numbered(CONTAINER).replace('-', "_"));
     let rules = format!(
-        "add table inet webhook_auth_proxy
-delete table inet webhook_auth_proxy
-table inet webhook_auth_proxy {{
+        "add table inet {table}
+delete table inet {table}
+table inet {table} {{
   chain to_sidecar {{
     type nat hook prerouting priority -110;
     tcp dport {from} redirect to :{to}
@@ -41,8 +45,33 @@ table inet webhook_auth_proxy {{
 }}
 "
     );
+    with_rules(&target.numbered(REDIRECT_CONTAINER), image, &rules)
+}
+
+/// Leaves these ports to callers inside the pod.
+pub(super) fn closing(image: &str, ports: &[u16]) -> Value {
+    let drops: String = ports
+        .iter()
+        .map(|port| format!("    tcp dport {port} drop\n"))
+        .collect();
+    let rules = format!(
+        "add table inet webhook_auth_proxy_closed
+delete table inet webhook_auth_proxy_closed
+table inet webhook_auth_proxy_closed {{
+  chain around_sidecar {{
+    type filter hook input priority 0;
+    iif lo ip daddr 127.0.0.0/8 accept
+    iif lo ip6 daddr ::1 accept
+{drops}  }}
+}}
+"
+    );
+    with_rules(CLOSE_PORTS_CONTAINER, image, &rules)
+}
+
+fn with_rules(name: &str, image: &str, rules: &str) -> Value {
     json!({
-        "name": REDIRECT_CONTAINER,
+        "name": name,
         "image": image,
         "command": ["/usr/sbin/nft", rules],
         "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},

@@ -3,10 +3,11 @@
 use serde_json::Value;
 use webhook_auth_proxy_config::{Config, Mode, OnRefusal, Route, RouteType};
 
-use super::{Notes, Stage, target::Target};
+use super::{Notes, Stage, plain_port, target::Target};
 use crate::{
-    manifest::{Object, Pod, policies_for},
+    manifest::{Object, Pod, Rights, policies_for},
     profile::Profile,
+    registration::suspects,
 };
 
 /// Workloads that may get admission calls and will have no sidecar.
@@ -31,11 +32,57 @@ pub(super) fn left_open(
             pod.owner.title()
         ))
     };
-    Pod::templates(objects)
+    let mut lines = Vec::new();
+    for pod in Pod::templates(objects) {
+        let own: Vec<_> = targets
+            .iter()
+            .filter(|target| target.pod.owner == pod.owner)
+            .collect();
+        if let Some(line) = Some(&pod).filter(is_left).and_then(line) {
+            lines.push(line);
+        } else if !own.is_empty() || !is_injected(pod.owner) {
+            let open = suspects(&pod, objects).into_iter();
+            let open = open.filter(|suspect| own.iter().all(|target| target.port != suspect.port));
+            lines.extend(open.map(|suspect| format!(
+                "risk: {}: port {} is left open, and may serve hooks that are not in the input, since {}; if it does, describe it with --profile FILE",
+                pod.owner.title(), suspect.port, suspect.evidence
+            )));
+        }
+    }
+    lines
+}
+
+/// What its routes may lack.
+fn report_coverage(target: &Target<'_>, objects: &[&Value], config: &Config, notes: &mut Notes) {
+    if config
+        .routes
         .iter()
-        .filter(is_left)
-        .filter_map(line)
-        .collect()
+        .all(|route| route.kind != RouteType::Admission)
+    {
+        notes.risk(format_args!(
+            "no admission hook is covered on port {}: the input has only conversions for it, and any hook that is registered later gets 404 in enforce",
+            target.port
+        ));
+    }
+    let has_prefix = config.routes.iter().any(|route| route.is_prefix);
+    if let Some(any_path) = &target.any_path {
+        any_path.report(target, notes);
+    } else if !has_prefix
+        && !target.profile.knows_the_product()
+        && Rights::of(&target.pod, objects).is_meant_to_create_hooks()
+    {
+        notes.risk("it may create webhook configurations, and hooks that are not in the input have no route; if observe logs no_route, add `routes: [{prefix: /}]` with --config-patch");
+    }
+    for hook in target
+        .embedded_hooks
+        .iter()
+        .filter(|_| target.settings.stage() == Stage::On)
+    {
+        notes.risk(format_args!(
+            "{} is inside a ConfigMap, and does not move to the aggregator",
+            hook.title()
+        ));
+    }
 }
 
 pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, notes: &mut Notes) {
@@ -43,13 +90,17 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
         && config.client_certificates.is_none()
         && target.settings.stage() != Stage::On
     {
-        notes.risk("enforce with tokens alone refuses every call from a stock API server, which sends none yet; observe first, or add clientCertificates or --aggregator on");
+        notes.passing_risk("enforce with tokens alone refuses every call from a stock API server, which sends none yet; observe first, or add clientCertificates or --aggregator on");
     }
+    report_coverage(target, objects, config, notes);
+    plain_port::report(target, notes);
     let is_expected = |route: &Route| {
-        target
-            .hooks
-            .iter()
-            .any(|hook| config.route_for_review(&hook.path) == Some(route))
+        (target.any_path.is_some()
+            && route.is_prefix
+            && route.path.trim_end_matches('/').is_empty())
+            || target
+                .all_hooks()
+                .any(|hook| config.route_for_review(&hook.path) == Some(route))
             || target.profile.has_route(route)
             || target.profile.fails_open_under.contains(&route.path)
     };
@@ -63,7 +114,10 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
         ));
     }
     for hook in target.hooks.iter().filter(|hook| {
-        hook.binding.is_some() && hook.spec["rules"].items().is_empty() && hook.path == "/"
+        target.any_path.is_none()
+            && hook.binding.is_some()
+            && hook.spec["rules"].items().is_empty()
+            && hook.path == "/"
     }) {
         notes.risk(format_args!(
             "{} has no rules and no path; if a controller fills them in, add its route with --config-patch",
@@ -83,7 +137,7 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
                 "a refused call admits the write unreviewed; it covers {vital}, so do not set `onRefusal: deny`, with which a credential that stops working can take the cluster down"
             ),
         };
-        notes.risk(format_args!(
+        notes.passing_risk(format_args!(
             "{} fails open (failurePolicy: Ignore), so {effect}",
             hook.title()
         ));
@@ -112,7 +166,10 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
             policy.title()
         ));
     }
-    for risk in target.profile.risks.iter().chain(&config.warnings) {
+    for risk in &target.profile.risks {
         notes.risk(risk);
+    }
+    for warning in &config.warnings {
+        notes.passing_risk(warning);
     }
 }

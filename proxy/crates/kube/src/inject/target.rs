@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Settings;
+use super::{Settings, paths::AnyPath};
 use crate::{
     manifest::{CommandLine, Hook, Object, Pod},
     names::CONTAINER,
@@ -34,12 +34,25 @@ pub(super) struct Target<'a> {
     pub taken_ports: BTreeSet<u16>,
     pub namespace: Option<String>,
     pub hooks: Vec<Hook<'a>>,
+    /// Those inside a ConfigMap, which get routes and cannot be edited.
+    pub embedded_hooks: Vec<Hook<'a>>,
+    pub any_path: Option<AnyPath>,
+    /// Every webhook port of the pod, this one too.
+    pub pod_ports: Vec<u16>,
+    /// A guess, or put off earlier: a question about it leaves it out, and stops nothing else.
+    pub is_optional: bool,
+    /// A flag that may be meant for another of the pod's containers.
+    pub unassigned_flag: Option<&'static str>,
     pub services: Vec<&'a Value>,
     pub profile: Profile,
     pub settings: Settings,
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    pub(super) fn all_hooks(&self) -> impl Iterator<Item = &Hook<'a>> {
+        self.hooks.iter().chain(&self.embedded_hooks)
+    }
+
     /// `name` for the pod's first sidecar, and `name-2` for its second.
     pub(super) fn numbered(&self, name: &str) -> String {
         match self.ordinal {
@@ -72,13 +85,12 @@ impl Target<'_> {
     }
 
     pub(super) fn origins(&self) -> Result<Vec<String>, OriginError> {
-        let mut origins: BTreeSet<_> = self.hooks.iter().map(|hook| hook.origin.clone()).collect();
+        let mut origins: BTreeSet<_> = self.all_hooks().map(|hook| hook.origin.clone()).collect();
         origins.extend(self.registered_origins().iter().cloned());
-        // A profile's routes are for hooks that are not in the input, and those may use any of the Services.
-        for (service, entry) in self
-            .service_ports()
-            .filter(|_| !self.profile.routes.is_empty())
-        {
+        // Hooks that are not in the input may use any of the Services.
+        let has_unseen_hooks = !self.profile.routes.is_empty()
+            || self.any_path.as_ref().is_some_and(AnyPath::is_registration);
+        for (service, entry) in self.service_ports().filter(|_| has_unseen_hooks) {
             let namespace = service.namespace().or(self.namespace.as_deref());
             let namespace = namespace.ok_or(OriginError::NoNamespace)?;
             origins.insert(format!(

@@ -1,14 +1,14 @@
 //! The input with every earlier injection undone, and the changes that turn it into the output.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::{
-    Injection, Settings,
+    Injection,
     aggregator::way_back,
     edit::EditError,
-    record::{self, Record, RecordError},
+    record::{self, Memory, Record, RecordError},
 };
 use crate::{
     manifest::{Changes, Object, Pod},
@@ -187,12 +187,12 @@ impl<'a> Restored<'a> {
     pub(super) fn replace(
         &self,
         mut changed: Value,
-        settings: Option<Settings>,
+        memory: Option<&Memory<'_>>,
         changes: &mut Changes,
     ) -> Result<usize, UndoError> {
         let (position, original) = self.original(&changed).ok_or(UndoError::NoOriginal)?;
         if changed != *original {
-            record::write(original, &mut changed, settings.as_ref())?;
+            record::write(original, &mut changed, memory)?;
         }
         // Several workloads can share a Service.
         match changes.get(&position).and_then(|objects| objects.last()) {
@@ -205,6 +205,23 @@ impl<'a> Restored<'a> {
             _ => drop(changes.insert(position, vec![changed])),
         }
         Ok(position)
+    }
+
+    /// The workloads that this run leaves alone forget whatever is no longer left out.
+    pub(super) fn shorten_left_out(
+        &self,
+        left_out: &BTreeSet<String>,
+        changes: &mut Changes,
+    ) -> Result<(), UndoError> {
+        for (position, (_, record)) in &self.undone {
+            if !changes.contains_key(position) && !record.left_out.is_subset(left_out) {
+                let still: Vec<_> = record.left_out.intersection(left_out).collect();
+                let mut workload = self.input[*position].clone();
+                record::write_left_out(&mut workload, &still)?;
+                changes.insert(*position, vec![workload]);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn into_changes(mut self) -> (Changes, Vec<String>) {

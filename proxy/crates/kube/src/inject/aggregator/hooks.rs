@@ -14,6 +14,7 @@ use crate::{
 };
 
 /// One hook as it is to be. Its configuration may hold other workloads' hooks too.
+#[derive(Clone)]
 pub(in crate::inject) struct HookEntry {
     /// As it was.
     pub owner: Value,

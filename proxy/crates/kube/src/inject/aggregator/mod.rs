@@ -136,7 +136,7 @@ impl Aggregation {
                 aggregator.group
             ));
         }
-        notes.risk(match config.mode {
+        notes.passing_risk(match config.mode {
             Mode::Enforce => "on a running webhook, calls fail unless `--aggregator prepare` and then `--aggregator on` were each rolled out in observe first",
             _ => "on a running webhook, calls fail unless `--aggregator prepare` was rolled out first",
         });
