@@ -227,6 +227,31 @@ fn it_is_a_post_renderer_for_helm_3_and_4() {
         &[&template[..], &["--post-renderer-args=inject"], &args].concat(),
     );
     assert_eq!(sorted(Manifests::parse(&by_helm_3)), expected);
+
+    let helm_3 = std::env::var("HELM3").unwrap();
+    for (program, first) in [
+        ("helm", &[][..]),
+        (&helm_3, &["--post-renderer-args=inject"]),
+    ] {
+        let heard = |flag: &str| {
+            let mut command = Command::new(program);
+            command
+                .args(template)
+                .args(first)
+                .args(args)
+                .arg(format!("--post-renderer-args={flag}"));
+            run(command.env("HOME", home.path("")).env("PATH", &path), "").stderr
+        };
+        assert_contains(&heard("--skip=typo"), &["risk: --skip typo"]);
+        assert_contains(
+            &heard("--container=typo"),
+            &[
+                "its containers are",
+                "--post-renderer-args=--container=NAME",
+            ],
+        );
+        assert_contains(&heard("--typo"), &["unexpected argument"]);
+    }
 }
 
 #[test]

@@ -9,8 +9,10 @@ mod doctor_aggregator;
 mod doctor_callers;
 mod formats;
 mod profiles;
+mod questions;
 mod settings;
 mod sidecar;
+mod unseen;
 
 use integration::*;
 
