@@ -4,7 +4,7 @@ use integration::*;
 
 use crate::{conversion, fixed, object, product};
 
-pub fn case(name: &str) -> Manifests {
+pub(crate) fn case(name: &str) -> Manifests {
     Manifests::parse(&read(&format!("proxy/tests/fixtures/cases/{name}.yaml")))
 }
 

@@ -34,7 +34,7 @@ pub(crate) enum Confidence {
 
 /// Where the trail ended.
 #[derive(Debug, PartialEq)]
-pub enum Unresolved {
+pub(crate) enum Unresolved {
     UnclaimedOrigin(String),
     NoService(ServiceRef),
     ExternalName(ServiceRef),

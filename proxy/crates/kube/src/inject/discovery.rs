@@ -43,7 +43,7 @@ struct LostHook {
 
 /// Which container of a workload to front is not known.
 #[derive(Debug, thiserror::Error)]
-pub enum Undecided {
+enum Undecided {
     #[error("--container {name}: its containers are {names}")]
     UnknownContainer { name: String, names: String },
     #[error("any of {names} may be the one that listens on {port}. Name it with --container")]
@@ -52,7 +52,7 @@ pub enum Undecided {
 
 /// Why a hook leads to nothing that can be injected.
 #[derive(Debug)]
-pub enum DeadEnd {
+enum DeadEnd {
     Unresolved(Unresolved),
     Ambiguous(ServiceRef),
 }

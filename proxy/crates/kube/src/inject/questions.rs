@@ -4,7 +4,7 @@ use std::fmt;
 
 /// One thing that stands in the way.
 #[derive(Debug)]
-pub struct Question {
+pub(super) struct Question {
     /// The workload or hook that it is about, as a message names it.
     pub(super) subject: String,
     /// The name that `--workload` takes, if the answer is for one workload.

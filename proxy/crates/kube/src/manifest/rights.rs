@@ -11,13 +11,13 @@ const WEBHOOK_CONFIGURATIONS: [&str; 2] = [
 ];
 
 /// The rules that a pod has, or may have: a role that the input binds to no one may be anyone's.
-pub struct Rights<'a> {
+pub(crate) struct Rights<'a> {
     rules: Vec<&'a Value>,
     is_cluster_admin: bool,
 }
 
 impl<'a> Rights<'a> {
-    pub fn of(pod: &Pod<'_>, objects: &[&'a Value]) -> Self {
+    pub(crate) fn of(pod: &Pod<'_>, objects: &[&'a Value]) -> Self {
         let of_kind = |kind| {
             objects
                 .iter()
@@ -55,23 +55,23 @@ impl<'a> Rights<'a> {
     }
 
     /// A webhook configuration or a CRD.
-    pub fn may_write(&self, object: &Value) -> bool {
+    pub(crate) fn may_write(&self, object: &Value) -> bool {
         let resource = format!("{}s", object.kind().to_lowercase());
         self.writes(&resource, Some(object.name()))
     }
 
-    pub fn may_write_definitions(&self) -> bool {
+    pub(crate) fn may_write_definitions(&self) -> bool {
         self.writes("customresourcedefinitions", None)
     }
 
-    pub fn may_write_hooks(&self) -> bool {
+    pub(crate) fn may_write_hooks(&self) -> bool {
         WEBHOOK_CONFIGURATIONS
             .iter()
             .any(|resource| self.writes(resource, None))
     }
 
     /// By a rule that says so in as many words, which shows an intent that a wildcard does not.
-    pub fn is_meant_to_create_hooks(&self) -> bool {
+    pub(crate) fn is_meant_to_create_hooks(&self) -> bool {
         self.rules.iter().any(|rule| {
             let mut resources = rule["resources"].items().iter();
             resources.any(|resource| WEBHOOK_CONFIGURATIONS.contains(&resource.text()))
