@@ -61,7 +61,7 @@ pub(super) fn move_probes(
 }
 
 pub(super) fn report(target: &Target<'_>, notes: &mut Notes) {
-    if target.profile.knows_the_product() {
+    if target.profile.knows_the_product() || target.profile.carries_traffic {
         return;
     }
     let declared = target.container["ports"].items().iter();
