@@ -50,6 +50,25 @@ debian() {
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
 }
 
+# The oldest Rust that the crates say they build with.
+rust_version() {
+  sed -n 's/^rust-version = "\(.*\)"$/\1/p' "$ROOT/Cargo.toml"
+}
+
+has_declared_rust() {
+  [[ $(rustc --version) == "rustc $(rust_version)."* ]] && cargo clippy --version && cargo fmt --version
+}
+
+# Exactly that version, even where the machine has a newer one, so that the declaration is what gets tested.
+use_declared_rust() {
+  has_declared_rust || conda "rust=$(rust_version)"
+  has_declared_rust >/dev/null || fail "Cargo.toml declares Rust $(rust_version), but this is $(rustc --version)."
+}
+
+use_linters() {
+  conda cargo-deny=0.19.0 shellcheck=0.11.0 actionlint=1.7.12
+}
+
 use_kubernetes() {
   conda kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 opa=1.17.0 kubernetes-helm=4.2.0 kustomize=5.8.1
   PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH
