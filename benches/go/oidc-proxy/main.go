@@ -34,9 +34,10 @@ func guard(verifier *oidc.IDTokenVerifier, next http.Handler) http.HandlerFunc {
 			return
 		}
 		var review admissionv1.AdmissionReview
+		groups := attested.Kubernetes.Attestations["admissionReviewAPIGroups"]
 		body, err := io.ReadAll(r.Body)
 		if err != nil || json.Unmarshal(body, &review) != nil || review.Request == nil ||
-			!slices.Contains(attested.Kubernetes.Attestations["admissionReviewAPIGroups"], review.Request.Resource.Group) {
+			!(slices.Contains(groups, "*") || slices.Contains(groups, review.Request.Resource.Group)) {
 			http.Error(w, "forbidden", http.StatusForbidden)
 			return
 		}
