@@ -1,3 +1,6 @@
+#[path = "compare/pod.rs"]
+mod pod;
+
 use std::{
     hint::black_box,
     sync::Arc,
@@ -67,6 +70,7 @@ fn reviews(criterion: &mut Criterion) {
     let bodies = [1_000, 4_000, 100_000, 12_000_000]
         .map(|size| (size.to_string(), review_of_size(size)))
         .into_iter()
+        .chain([4_000, 1_200_000].map(|size| (format!("pod-{size}"), pod::pod_review(size))))
         .chain([("escapes".into(), review_of_escapes(12_000_000))]);
     for (name, body) in bodies {
         group.throughput(Throughput::Bytes(body.len() as u64));
