@@ -1,14 +1,16 @@
-use std::{
-    process::Command,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::process::Command;
 
 use integration::*;
 
-use crate::scenario::{Scenario, Shape};
+use crate::{
+    bench::Bench,
+    scenario::{Scenario, Shape},
+    startup::is_ready,
+};
+
+const NGINX: &str = include_str!("../peers/nginx.conf");
+const HAPROXY: &str = include_str!("../peers/haproxy.cfg");
+const HAPROXY_JWT: &str = include_str!("../peers/haproxy-jwt.cfg");
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Contender {
@@ -17,16 +19,26 @@ pub(crate) enum Contender {
     Haproxy,
     HaproxyJwt,
     Go,
+    /// Kubernetes' library inside a webhook, which answers by itself.
+    Verifier,
     Ours,
 }
 
+/// A contender that listens.
+pub(crate) struct Server {
+    pub contender: Contender,
+    pub process: Option<Daemon>,
+    pub port: u16,
+}
+
 impl Contender {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Direct,
         Self::Nginx,
         Self::Haproxy,
         Self::HaproxyJwt,
         Self::Go,
+        Self::Verifier,
         Self::Ours,
     ];
 
@@ -37,136 +49,101 @@ impl Contender {
             Self::Haproxy => "HAProxy, no authentication",
             Self::HaproxyJwt => "HAProxy with JWT",
             Self::Go => "Go with go-oidc",
+            Self::Verifier => "Kubernetes' verifier library",
             Self::Ours => "webhook-auth-proxy",
         }
     }
-}
 
-/// What all contenders share: files, an issuer, and a webhook that reads each body and counts.
-pub(crate) struct Bench {
-    pub stage: Stage,
-    http: TestServer,
-    https: TestServer,
-    received: Arc<(AtomicUsize, AtomicUsize)>,
-}
-
-impl Bench {
-    pub(crate) fn new() -> Self {
-        let stage = Stage::signing_with(Algorithm::RS256);
-        let pair = stage.ca.issue(&["hook.demo.svc"]).unwrap();
-        stage.files.put_pair("tls", &pair);
-        stage.files.put("tls.pem", pair.cert.clone() + &pair.key);
-        stage
-            .files
-            .put("signing.pub", stage.key.pair.public_key_pem());
-        let received = Arc::<(AtomicUsize, AtomicUsize)>::default();
-        let webhook = |tls| {
-            let received = Arc::clone(&received);
-            let handler = move |request: Seen| {
-                received.0.fetch_add(1, Relaxed);
-                received.1.fetch_add(request.body().len(), Relaxed);
-                let answer = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"705ab4f5-6393-11e8-b7cc-42010a800002","allowed":true}}"#;
-                std::future::ready(Reply::new(answer.into()))
-            };
-            block_on(TestServer::tcp("127.0.0.1:0", tls, handler)).unwrap()
-        };
-        Self {
-            http: webhook(None),
-            https: webhook(Some(pair.server_config(None).unwrap())),
-            stage,
-            received,
-        }
-    }
-
-    /// Requests and bytes at the webhook since the last call.
-    pub(crate) fn take_received(&self) -> (usize, usize) {
-        (
-            self.received.0.swap(0, Relaxed),
-            self.received.1.swap(0, Relaxed),
-        )
-    }
-
-    /// The process, unless there is none, and the port to call.
-    pub(crate) fn start(&self, contender: Contender, scenario: &Scenario) -> (Option<Daemon>, u16) {
-        let (stage, port, is_https) = (
-            &self.stage,
-            free_port(),
-            scenario.shape == Shape::HttpsUpstream,
-        );
+    /// On a core of its own, and run by `wrapper` if there is one.
+    pub(crate) fn start(self, bench: &Bench, scenario: &Scenario, wrapper: &[&str]) -> Server {
+        let (stage, port, admin) = (&bench.stage, free_port(), free_port());
+        let is_https = scenario.shape == Shape::HttpsUpstream;
         let (scheme, webhook) = if is_https {
-            ("https", self.https.port)
+            ("https", bench.https)
         } else {
-            ("http", self.http.port)
+            ("http", bench.http)
         };
-        let (upstream, audience) = (
-            format!("{scheme}://127.0.0.1:{webhook}"),
-            format!("{ORIGIN}/validate"),
-        );
-        // HAProxy can only query a body that fits its buffer.
-        let buffer = if contender == Contender::HaproxyJwt {
-            scenario.bytes + 12_384
-        } else {
-            16_384
-        };
-        let values = [
-            ("@DIR@", stage.files.arg("")),
-            ("@PORT@", port.to_string()),
-            ("@WEBHOOK@", webhook.to_string()),
-            ("@SCHEME@", scheme.into()),
-            (
-                "@TLS@",
-                if is_https { "ssl verify none" } else { "" }.into(),
-            ),
-            ("@BUFFER@", buffer.max(16_384).to_string()),
-            ("@ISSUER@", stage.issuer.url.clone()),
-            ("@AUDIENCE@", audience.clone()),
-        ];
-        let peer_file = |names: &[&str]| {
-            let text: String = names
-                .iter()
-                .map(|name| read(&format!("benches/peers/{name}")))
-                .collect();
-            stage.files.put(
-                "peer.conf",
-                values
-                    .iter()
-                    .fold(text, |text, (key, value)| text.replace(key, value)),
-            )
+        let listen = format!("127.0.0.1:{port}");
+        let upstream = format!("{scheme}://127.0.0.1:{webhook}");
+        let audience = format!("{ORIGIN}/validate");
+        let peer_file = |text: &str, buffer: usize| {
+            let values = [
+                ("@DIR@", stage.files.arg("")),
+                ("@PORT@", port.to_string()),
+                ("@WEBHOOK@", webhook.to_string()),
+                ("@SCHEME@", scheme.into()),
+                (
+                    "@TLS@",
+                    if is_https { "ssl verify none" } else { "" }.into(),
+                ),
+                ("@BUFFER@", buffer.max(16_384).to_string()),
+                ("@ISSUER@", stage.issuer.url.clone()),
+                ("@AUDIENCE@", audience.clone()),
+            ];
+            let fill = |text: String, (key, value): &(&str, String)| text.replace(key, value);
+            stage
+                .files
+                .put("peer.conf", values.iter().fold(text.into(), fill))
         };
         let mut command = Command::new("taskset");
-        command.args(["--cpu-list", "1"]);
-        match contender {
-            Contender::Direct => return (None, self.https.port),
-            Contender::Nginx => command.args(["nginx", "-c", &peer_file(&["nginx.conf"])]),
-            Contender::Haproxy => command.args(["haproxy", "-f", &peer_file(&["haproxy.cfg"])]),
-            Contender::HaproxyJwt => command.args([
-                "haproxy",
-                "-f",
-                &peer_file(&["haproxy.cfg", "haproxy-jwt.cfg"]),
-            ]),
-            Contender::Go => command
-                .args([
-                    "oidc-proxy",
-                    "-listen",
-                    &format!("127.0.0.1:{port}"),
-                    "-upstream",
-                    &upstream,
-                    "-dir",
-                    &stage.files.arg(""),
-                ])
+        command.args(["--cpu-list", "1"]).args(wrapper);
+        match self {
+            Self::Direct => {
+                return Server {
+                    contender: self,
+                    process: None,
+                    port: bench.https,
+                };
+            }
+            Self::Nginx => command.args(["nginx", "-c", &peer_file(NGINX, 0)]),
+            Self::Haproxy => command.args(["haproxy", "-f", &peer_file(HAPROXY, 0)]),
+            Self::HaproxyJwt => {
+                // HAProxy can only query a body that fits its buffer.
+                let file = peer_file(
+                    &[HAPROXY, HAPROXY_JWT].concat(),
+                    bench.review_file(scenario).1 + 12_000,
+                );
+                command.args(["haproxy", "-f", &file])
+            }
+            Self::Go => command
+                .args(["oidc-proxy", "-listen", &listen, "-upstream", &upstream])
                 .args(["-issuer", &stage.issuer.url, "-audience", &audience])
+                .args(["-dir", &stage.files.arg("")])
                 .env("SSL_CERT_FILE", stage.files.path("ca.crt")),
-            Contender::Ours => {
-                let upstream = json!({"url": upstream, "verify": is_https.then_some("none")});
-                command.arg(binary()).args([
-                    "serve",
-                    "--config",
-                    &stage.configure(
-                        json!({"listen": format!("127.0.0.1:{port}"), "upstream": upstream}),
-                    ),
-                ])
+            Self::Verifier => command
+                .args(["verifier", "-listen", &listen])
+                .args(["-issuer", &stage.issuer.url, "-audience", &audience])
+                .current_dir(stage.files.path("")),
+            Self::Ours => {
+                let aggregator = json!({"group": AGGREGATOR_GROUP, "caFile": "front-proxy-ca.crt", "names": ["front-proxy-client"]});
+                let config = stage.configure(json!({
+                    "listen": listen,
+                    "upstream": {"url": upstream, "verify": is_https.then_some("none")},
+                    "aggregator": (scenario.shape == Shape::Aggregator).then_some(aggregator),
+                    "admin": {"listen": format!("127.0.0.1:{admin}")},
+                    "shutdown": {"delay": "0s"},
+                }));
+                command.arg(binary()).args(["serve", "--config", &config])
             }
         };
-        (Some(Daemon::start(&mut command).listening_on(port)), port)
+        let process = Daemon::start(&mut command).listening_on(port);
+        if self == Self::Ours {
+            eventually("the proxy is ready", || is_ready(admin));
+        }
+        Server {
+            contender: self,
+            process: Some(process),
+            port,
+        }
+    }
+}
+
+impl Server {
+    /// Lets it exit by itself, which is when a profile is written.
+    pub(crate) fn stop(self) {
+        if let Some(mut process) = self.process {
+            process.terminate();
+            assert_eq!(process.exit_code(), Some(0));
+        }
     }
 }

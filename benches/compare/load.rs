@@ -1,114 +1,118 @@
-//! One turn: a warm-up, a run at full speed, and a run at a fixed rate. Every request is accounted for.
+//! The load generators. Every request is accounted for.
 
-use std::{fs, process::Command, sync::OnceLock, time::Instant};
+use std::{fs, process::Command, sync::OnceLock};
 
 use integration::*;
 
 use crate::{
-    contender::{Bench, Contender},
+    bench::Bench,
+    contender::{Contender, Server},
     scenario::{Scenario, Shape},
 };
 
-const CONNECTIONS: usize = 16;
+pub(crate) const CONNECTIONS: usize = 16;
 /// Eight times what the proxy remembers, so that none of them is ever found again.
 const TOKENS: usize = 2048;
+/// Requests per second, and for how many seconds, when latency is measured.
+const FIXED_RATE: (usize, usize) = (1000, 2);
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Turn {
-    pub cpu_microseconds: f64,
-    pub per_second: f64,
-    pub peak_mebibytes: f64,
-    /// At the end, without the program's code, which the kernel shares and can evict.
-    pub heap_mebibytes: f64,
-    /// In microseconds. Not a number where they cannot be measured.
-    pub p50: f64,
-    pub p99: f64,
-}
-
-struct Load<'a> {
+pub(crate) struct Load<'a> {
     bench: &'a Bench,
-    scenario: &'a Scenario,
+    shape: Shape,
+    contender: Contender,
     url: String,
     token: String,
     body_file: String,
     body_size: usize,
 }
 
-pub(crate) fn take_turn(bench: &Bench, scenario: &Scenario, contender: Contender) -> Turn {
-    let (process, port) = bench.start(contender, scenario);
-    let (stage, body) = (&bench.stage, review_of_size(scenario.bytes));
-    let claims = stage.claims("/validate", "apps");
-    let signer =
-        (scenario.shape == Shape::Refusal).then(|| SigningKey::new(Algorithm::RS256).unwrap());
-    let token = signer
-        .as_ref()
-        .unwrap_or(&stage.key)
-        .sign_text(&stage.key.header().to_string(), &claims.to_string())
-        .unwrap();
-    fs::write(stage.files.path("review.json"), &body).unwrap();
-    let url = format!("https://127.0.0.1:{port}/validate?timeout=30s");
-    let load = Load {
-        bench,
-        scenario,
-        url,
-        token,
-        body_file: stage.files.arg("review.json"),
-        body_size: body.len(),
-    };
-    load.h2load(CONNECTIONS.max(scenario.requests / 20), CONNECTIONS, &[]);
-    let tokens = (scenario.shape == Shape::NewToken).then(|| token_file(stage));
-
-    let cpu = || process.as_ref().map_or(f64::NAN, cpu_microseconds);
-    let (cpu_before, start) = (cpu(), Instant::now());
-    let requests = tokens.map_or_else(
-        || load.h2load(scenario.requests, CONNECTIONS, &[]),
-        |file| load.wrk(file),
-    ) as f64;
-    let (cpu_microseconds, per_second) = (
-        (cpu() - cpu_before) / requests,
-        requests / start.elapsed().as_secs_f64(),
-    );
-    let (p50, p99) = if tokens.is_some() {
-        (f64::NAN, f64::NAN)
-    } else {
-        load.latency()
-    };
-    let [peak_mebibytes, heap_mebibytes] = ["VmHWM", "RssAnon"].map(|field| {
-        process
+impl<'a> Load<'a> {
+    pub(crate) fn new(bench: &'a Bench, scenario: &Scenario, server: &Server) -> Self {
+        let (stage, shape) = (&bench.stage, scenario.shape);
+        let claims = stage.claims("/validate", scenario.group);
+        let impostor =
+            (shape == Shape::Refusal).then(|| SigningKey::new(Algorithm::RS256).unwrap());
+        let token = impostor
             .as_ref()
-            .map_or(f64::NAN, |process| process.memory(field))
-    });
-    Turn {
-        cpu_microseconds,
-        per_second,
-        peak_mebibytes,
-        heap_mebibytes,
-        p50,
-        p99,
+            .unwrap_or(&stage.key)
+            .sign_text(&stage.key.header().to_string(), &claims.to_string())
+            .unwrap();
+        let prefix = match shape {
+            Shape::Aggregator => format!("/apis/{AGGREGATOR_GROUP}/v1"),
+            _ => String::new(),
+        };
+        let (body_file, body_size) = bench.review_file(scenario);
+        Self {
+            bench,
+            shape,
+            contender: server.contender,
+            url: format!(
+                "https://127.0.0.1:{}{prefix}/validate?timeout=30s",
+                server.port
+            ),
+            token,
+            body_file,
+            body_size,
+        }
     }
-}
 
-/// User and system time of all its threads, from the scheduler's own count.
-fn cpu_microseconds(process: &Daemon) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap();
-    let counts =
-        threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-    counts
-        .map(|count| count.split(' ').next().unwrap().parse::<f64>().unwrap() / 1000.0)
-        .sum()
-}
+    pub(crate) fn warm_up(&self, requests: usize) {
+        // No count at the webhook shows that it allows these, and h2load reads no answer.
+        if self.contender == Contender::Verifier {
+            self.go_caller(1, 1);
+        }
+        match self.shape {
+            Shape::NewToken => {
+                token_file(&self.bench.stage);
+                self.h2load(CONNECTIONS, CONNECTIONS, &[])
+            }
+            _ => self.send(requests.max(CONNECTIONS), CONNECTIONS),
+        };
+    }
 
-fn token_file(stage: &Stage) -> &'static String {
-    static FILE: OnceLock<String> = OnceLock::new();
-    let token = |_| stage.key.sign(&stage.claims("/validate", "apps")).unwrap() + "\n";
-    FILE.get_or_init(|| {
-        stage
-            .files
-            .put("tokens.txt", (0..TOKENS).map(token).collect::<String>())
-    })
-}
+    /// At full speed. Returns how many were sent, since new tokens go by the clock.
+    pub(crate) fn send(&self, requests: usize, connections: usize) -> usize {
+        let connections = connections.min(requests);
+        match self.shape {
+            Shape::NewToken => self.wrk(),
+            Shape::GoCaller | Shape::Aggregator => self.go_caller(requests, connections),
+            _ => self.h2load(requests, connections, &[]),
+        }
+    }
 
-impl Load<'_> {
+    fn assert_forwarded(&self, passed: usize) {
+        let expected = match self.contender {
+            Contender::Verifier => (0, 0),
+            _ => (passed, passed * self.body_size),
+        };
+        assert_eq!(
+            self.bench.take_received(),
+            expected,
+            "requests and bytes at the webhook"
+        );
+    }
+
+    fn go_caller(&self, requests: usize, connections: usize) -> usize {
+        let (files, mut command) = (&self.bench.stage.files, Command::new("caller"));
+        command
+            .current_dir(files.path(""))
+            .args(["-url", &self.url, "-body-file", &self.body_file])
+            .args(["-ca=ca.crt", "-server-name=hook.demo.svc", "-timeout=30s"])
+            .arg(r#"-expect="allowed":true"#)
+            .arg(format!("-count={requests}"))
+            .arg(format!("-concurrency={connections}"));
+        if self.shape == Shape::Aggregator {
+            command.args(["-cert=front-proxy.crt", "-key=front-proxy.key"]);
+            command.args(["-header", "X-Remote-User: system:apiserver"]);
+            command.args(["-header", "X-Remote-Group: system:masters"]);
+        } else {
+            command.args(["-token-file", &files.put("token", &self.token)]);
+        }
+        run(&mut command, "").succeeds();
+        self.assert_forwarded(requests);
+        requests
+    }
+
     fn h2load(&self, requests: usize, connections: usize, extra: &[&str]) -> usize {
         let mut command = Command::new("h2load");
         command.args([
@@ -131,11 +135,11 @@ impl Load<'_> {
         command
             .args(["-H", &format!("Authorization: Bearer {}", self.token)])
             .args(extra);
-        if self.scenario.shape == Shape::NewConnection {
+        if self.shape == Shape::NewConnection {
             command.args(["-H", "Connection: close"]);
         }
         let output = run(command.arg(&self.url), "").succeeds();
-        let (passed, refused) = if self.scenario.shape == Shape::Refusal {
+        let (passed, refused) = if self.shape == Shape::Refusal {
             (0, requests)
         } else {
             (requests, 0)
@@ -146,21 +150,21 @@ impl Load<'_> {
                 "status codes: {passed} 2xx, 0 3xx, {refused} 4xx, 0 5xx"
             )],
         );
-        assert_eq!(
-            self.bench.take_received(),
-            (passed, passed * self.body_size),
-            "requests and bytes at the webhook"
-        );
+        self.assert_forwarded(passed);
         requests
     }
 
-    fn wrk(&self, token_file: &str) -> usize {
-        let mut command = Command::new("wrk");
+    fn wrk(&self) -> usize {
+        let (stage, mut command) = (&self.bench.stage, Command::new("wrk"));
         command
             .args(["-t1", &format!("-c{CONNECTIONS}"), "-d2s", "-s"])
-            .arg(repository("benches/peers/tokens.lua"));
+            .arg(
+                stage
+                    .files
+                    .put("tokens.lua", include_str!("../peers/tokens.lua")),
+            );
         let output = run(
-            command.args([&self.url, "--", token_file, &self.body_file]),
+            command.args([&self.url, "--", token_file(stage), &self.body_file]),
             "",
         )
         .succeeds();
@@ -182,8 +186,8 @@ impl Load<'_> {
     }
 
     /// h2load paces each connection with a timer of 10 ms or more, and starts them spread over one such tick.
-    fn latency(&self) -> (f64, f64) {
-        let (rate, seconds) = self.scenario.fixed_rate;
+    pub(crate) fn latency(&self) -> (f64, f64) {
+        let (rate, seconds) = FIXED_RATE;
         let (connections, log) = (
             rate.div_ceil(100),
             self.bench.stage.files.path("latency.tsv"),
@@ -211,4 +215,14 @@ impl Load<'_> {
             latencies[latencies.len() * 99 / 100],
         )
     }
+}
+
+fn token_file(stage: &Stage) -> &'static String {
+    static FILE: OnceLock<String> = OnceLock::new();
+    let token = |_| stage.key.sign(&stage.claims("/validate", "apps")).unwrap() + "\n";
+    FILE.get_or_init(|| {
+        stage
+            .files
+            .put("tokens.txt", (0..TOKENS).map(token).collect::<String>())
+    })
 }

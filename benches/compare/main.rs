@@ -1,38 +1,89 @@
-//! Ours beside nginx, HAProxy and a Go proxy, in alternating turns of one run.
+//! Ours beside nginx, HAProxy and two Go servers, in alternating turns of one run.
 //!
-//! The proxy has one core to itself. The load generator and the webhook share another.
+//! The proxy has one core to itself. The load generator and the webhook share another. They are
+//! programs of their own, so this one's speed is in no figure.
 
+mod bench;
 mod contender;
 mod load;
+mod pod;
+mod profile;
 mod report;
 mod scenario;
 mod startup;
+mod targets;
+mod turn;
 
 use std::{path::PathBuf, process::Command};
 
-use clap::Parser;
+use clap::{Parser, builder::PossibleValuesParser, value_parser};
 use integration::run;
 
 use crate::{
-    contender::{Bench, Contender},
+    bench::Bench,
+    contender::Contender,
     report::Results,
-    scenario::SCENARIOS,
+    scenario::{SCENARIOS, Scenario},
+    targets::Run,
 };
 
 #[derive(Parser)]
 struct Args {
-    /// Turns for each proxy in each scenario. The median is reported
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=15))]
-    rounds: u8,
-    /// Only the scenarios with these names
-    #[arg(long, value_delimiter = ';')]
+    /// Only the scenarios and the peers that the targets need
+    #[arg(long, conflicts_with = "only")]
+    targets: bool,
+    /// Only the scenarios with these names, divided by ";"
+    #[arg(long, value_delimiter = ';', value_parser = PossibleValuesParser::new(SCENARIOS.map(|scenario| scenario.name)))]
     only: Vec<String>,
-    /// Write the 4 KB chart here, as SVG
+    /// Turns for each proxy in each scenario. The median is reported
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u8).range(1..=15))]
+    rounds: u8,
+    /// Times to measure it all. The targets are judged by the median
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u8).range(1..=9))]
+    runs: u8,
+    /// Send this share of the usual requests
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u8).range(1..=100))]
+    percent: u8,
+    /// Write the last run's 4 KB chart here, as SVG
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Compare nothing, but count our instructions per request with callgrind [default scenarios: the targets']
+    #[arg(long, conflicts_with = "train")]
+    instructions: bool,
+    /// Compare nothing, but send each scenario's load to ours, for benches/pgo
+    #[arg(long)]
+    train: bool,
     /// Cargo passes it
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+impl Args {
+    fn scenarios(&self) -> Vec<Scenario> {
+        let is_chosen = |name: &str| match &self.only[..] {
+            [] if self.targets || self.instructions => targets::SCENARIOS.contains(&name),
+            [] => true,
+            only => only.iter().any(|chosen| chosen == name),
+        };
+        SCENARIOS
+            .into_iter()
+            .filter(|scenario| is_chosen(scenario.name))
+            .map(|scenario| Scenario {
+                requests: (scenario.requests * usize::from(self.percent)).div_ceil(100),
+                ..scenario
+            })
+            .collect()
+    }
+
+    fn contenders(&self, scenario: &Scenario) -> Vec<Contender> {
+        let mut all = if self.targets {
+            targets::CONTENDERS.to_vec()
+        } else {
+            Contender::ALL.to_vec()
+        };
+        all.retain(|contender| scenario.includes(*contender));
+        all
+    }
 }
 
 fn main() {
@@ -43,32 +94,50 @@ fn main() {
     )
     .succeeds();
     let bench = Bench::new();
+    if args.instructions {
+        profile::print_instructions(&bench, &args.scenarios());
+    } else if args.train {
+        profile::train(&bench, &args.scenarios());
+    } else {
+        compare(&bench, &args);
+    }
+}
+
+fn compare(bench: &Bench, args: &Args) {
+    let mut runs = Vec::new();
+    for _ in 0..args.runs {
+        let results = take_turns(bench, args);
+        results.print_tables();
+        if let Some(path) = &args.chart {
+            std::fs::write(path, results.chart()).unwrap();
+        }
+        runs.push(Run {
+            results,
+            mebibytes_for_a_burst: turn::mebibytes_for_a_burst(bench),
+        });
+        // After each run, so that one that is cut short loses only itself.
+        targets::print(&runs);
+    }
+    let ready = startup::milliseconds_to_ready(bench);
+    println!("\nFrom start to ready, with keys in a file: {ready:.1} ms");
+}
+
+fn take_turns(bench: &Bench, args: &Args) -> Results {
     let mut results = Results::default();
-    for scenario in SCENARIOS.iter().filter(|scenario| {
-        args.only.is_empty() || args.only.iter().any(|name| name == scenario.name)
-    }) {
-        for round in 0..usize::from(args.rounds) {
-            let mut order = Contender::ALL
-                .into_iter()
-                .filter(|contender| scenario.includes(*contender))
-                .collect::<Vec<_>>();
-            let first = round % order.len();
-            order.rotate_left(first);
-            for contender in order {
-                let turn = load::take_turn(&bench, scenario, contender);
+    for scenario in &args.scenarios() {
+        let mut order = args.contenders(scenario);
+        for round in 1..=args.rounds {
+            for &contender in &order {
+                let turn = turn::take_turn(bench, scenario, contender);
                 eprintln!(
-                    "{}, round {}, {}: {turn:.1?}",
+                    "{}, round {round}, {}: {turn:.1?}",
                     scenario.name,
-                    round + 1,
                     contender.name()
                 );
                 results.add(scenario, contender, turn);
             }
+            order.rotate_left(1);
         }
     }
-    results.print_tables();
-    results.print_targets(startup::milliseconds_to_ready(&bench));
-    if let Some(path) = args.chart {
-        std::fs::write(path, results.chart()).unwrap();
-    }
+    results
 }

@@ -1,9 +1,9 @@
 //! Medians over the rounds, as Markdown and as a chart.
 
 use crate::{
-    contender::Contender::{self, Direct, Go, Haproxy, HaproxyJwt, Nginx, Ours},
-    load::Turn,
-    scenario::{MAIN, SCENARIOS, Scenario},
+    contender::Contender::{self, Direct, Ours},
+    scenario::{HUGE, MAIN, SCENARIOS, Scenario},
+    turn::Turn,
 };
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Results {
         self.0.push((scenario.name, contender, turn));
     }
 
-    fn of(&self, scenario: &str, contender: Contender, field: fn(&Turn) -> f64) -> f64 {
+    pub(crate) fn of(&self, scenario: &str, contender: Contender, field: fn(&Turn) -> f64) -> f64 {
         median(
             self.0
                 .iter()
@@ -46,130 +46,69 @@ impl Results {
         )
     }
 
-    fn cpu(&self, scenario: &str, contender: Contender) -> f64 {
+    pub(crate) fn cpu(&self, scenario: &str, contender: Contender) -> f64 {
         self.of(scenario, contender, |turn| turn.cpu_microseconds)
     }
 
-    fn added(&self, scenario: &str, contender: Contender, field: fn(&Turn) -> f64) -> f64 {
+    pub(crate) fn added(
+        &self,
+        scenario: &str,
+        contender: Contender,
+        field: fn(&Turn) -> f64,
+    ) -> f64 {
         self.of(scenario, contender, field) - self.of(scenario, Direct, field)
     }
 
+    fn proxies(&self) -> impl Iterator<Item = Contender> {
+        let took_part = |contender: &Contender| self.0.iter().any(|(_, who, _)| who == contender);
+        Contender::ALL[1..].iter().copied().filter(took_part)
+    }
+
     pub(crate) fn print_tables(&self) {
-        self.table("CPU per request, µs", |scenario, who| {
-            cell(self.cpu(scenario, who))
-        });
-        self.table("Requests per second", |scenario, who| {
-            cell(self.of(scenario, who, |turn| turn.per_second))
-        });
-        self.table("Added p50 / p99 at a fixed rate, µs", |scenario, who| {
-            // A refusal never reaches the webhook, so all of its time is the proxy's.
-            let percentile = |field| {
-                Some(self.added(scenario, who, field))
-                    .filter(|added| !added.is_nan())
-                    .unwrap_or(self.of(scenario, who, field))
-            };
-            pair(
-                percentile(|turn| turn.p50).round(),
-                percentile(|turn| turn.p99).round(),
-            )
-        });
-        self.table("Peak memory / heap at the end, MiB", |scenario, who| {
-            let heap = self.of(scenario, who, |turn| turn.heap_mebibytes);
-            pair(self.of(scenario, who, |turn| turn.peak_mebibytes), heap)
-        });
-    }
-
-    fn table(&self, title: &str, cell: impl Fn(&str, Contender) -> String) {
-        let proxies = &Contender::ALL[1..];
-        println!(
-            "\n| {title} | {} |",
-            proxies
-                .iter()
-                .map(|who| who.name())
-                .collect::<Vec<_>>()
-                .join(" | ")
-        );
-        println!("|---|{}", "--:|".repeat(proxies.len()));
-        for scenario in SCENARIOS
-            .iter()
-            .filter(|scenario| self.0.iter().any(|(name, ..)| *name == scenario.name))
-        {
-            println!(
-                "| {} | {} |",
-                scenario.name,
-                proxies
-                    .iter()
-                    .map(|who| cell(scenario.name, *who))
-                    .collect::<Vec<_>>()
-                    .join(" | ")
+        let measured = || {
+            let names = SCENARIOS.iter().map(|scenario| scenario.name);
+            names.filter(|name| !self.cpu(name, Ours).is_nan())
+        };
+        self.heading("CPU per request, µs");
+        for scenario in measured() {
+            self.row(scenario, |who| cell(self.cpu(scenario, who)));
+        }
+        self.heading("Memory and latency");
+        for scenario in measured().filter(|name| [MAIN, "12 MB", HUGE].contains(name)) {
+            self.row(&format!("{scenario}: peak / heap at the end, MiB"), |who| {
+                let heap = self.of(scenario, who, |turn| turn.heap_mebibytes);
+                pair(self.of(scenario, who, |turn| turn.peak_mebibytes), heap)
+            });
+        }
+        if measured().any(|name| name == MAIN) {
+            self.row(
+                &format!("{MAIN}: added p50 / p99 at 1,000 requests/s, µs"),
+                |who| {
+                    let added = |field| self.added(MAIN, who, field).round();
+                    pair(added(|turn| turn.p50), added(|turn| turn.p99))
+                },
             );
         }
     }
 
-    pub(crate) fn print_targets(&self, milliseconds_to_ready: f64) {
-        let ours = self.cpu(MAIN, Ours);
-        let p99 = |who| self.added(MAIN, who, |turn| turn.p99);
-        let targets = [
-            (
-                "CPU per 4 KB request, to the better proxy without authentication",
-                ours / self.cpu(MAIN, Nginx).min(self.cpu(MAIN, Haproxy)),
-                1.0,
-                0.75,
-            ),
-            (
-                "The same, to HAProxy with JWT",
-                ours / self.cpu(MAIN, HaproxyJwt),
-                0.35,
-                0.25,
-            ),
-            (
-                "The same, to the Go proxy",
-                ours / self.cpu(MAIN, Go),
-                0.35,
-                0.25,
-            ),
-            (
-                "Added p99 at 1,000 requests/s, to nginx",
-                p99(Ours) / p99(Nginx),
-                1.25,
-                1.0,
-            ),
-            (
-                "Peak memory in the 4 KB run, MiB",
-                self.of(MAIN, Ours, |turn| turn.peak_mebibytes),
-                10.0,
-                6.0,
-            ),
-            (
-                "CPU per byte at 12 MB, to that at 1.2 MB",
-                self.cpu("12 MB", Ours) / 10.0 / self.cpu("1.2 MB", Ours),
-                1.2,
-                1.0,
-            ),
-            ("Start to ready, ms", milliseconds_to_ready, 50.0, 20.0),
-        ];
-        println!("\n| Target | Measured | Must | Aim | Meets |\n|---|--:|--:|--:|---|");
-        for (name, measured, must, aim) in targets
-            .into_iter()
-            .filter(|(_, measured, ..)| !measured.is_nan())
-        {
-            let meets = [(aim, "aim"), (must, "must")]
-                .into_iter()
-                .find(|(limit, _)| (0.0..=*limit).contains(&measured));
-            println!(
-                "| {name} | {measured:.2} | {must} | {aim} | {} |",
-                meets.map_or("neither", |(_, which)| which)
-            );
-        }
+    fn heading(&self, title: &str) {
+        println!();
+        self.row(title, |who| who.name().into());
+        println!("|---|{}", "--:|".repeat(self.proxies().count()));
+    }
+
+    fn row(&self, name: &str, cell: impl Fn(Contender) -> String) {
+        let cells: Vec<_> = self.proxies().map(cell).collect();
+        println!("| {name} | {} |", cells.join(" | "));
     }
 
     pub(crate) fn chart(&self) -> String {
-        let mut bars: Vec<_> = Contender::ALL[1..]
-            .iter()
-            .map(|who| (*who, self.cpu(MAIN, *who)))
+        let mut bars: Vec<_> = self
+            .proxies()
+            .map(|who| (who, self.cpu(MAIN, who)))
             .collect();
         bars.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let longest = bars.last().unwrap().1;
+        let (longest, height) = (bars.last().unwrap().1, 56 + bars.len() * 32);
         let rows = bars.iter().enumerate().map(|(row, (who, cpu))| {
             let (y, width, fill) = (48 + row * 32, cpu / longest * 380.0, if *who == Ours { "#0969da" } else { "#afb8c1" });
             format!(
@@ -181,8 +120,8 @@ impl Results {
             )
         });
         format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' width='700' height='216' font-family='sans-serif' font-size='14' fill='#1f2328'>\n\
-             <rect width='700' height='216' fill='#fff'/><text x='16' y='28' font-weight='bold'>CPU time per 4 KB request (shorter is better)</text>\n{}</svg>\n",
+            "<svg xmlns='http://www.w3.org/2000/svg' width='700' height='{height}' font-family='sans-serif' font-size='14' fill='#1f2328'>\n\
+             <rect width='700' height='{height}' fill='#fff'/><text x='16' y='28' font-weight='bold'>CPU time per 4 KB request (shorter is better)</text>\n{}</svg>\n",
             rows.collect::<String>()
         )
     }

@@ -1,9 +1,18 @@
-use crate::contender::Contender;
+use integration::review_of_size;
+
+use crate::{
+    contender::Contender::{self, Direct, Go, HaproxyJwt, Ours, Verifier},
+    pod::pod_review,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {
-    /// Kept-alive connections, one token, and a plain HTTP webhook.
+    /// h2load on kept-alive connections, one token, and a plain HTTP webhook.
     Usual,
+    /// Go's client, which writes the head and the body apart.
+    GoCaller,
+    /// Go's client with the front proxy's certificate, and no token.
+    Aggregator,
     HttpsUpstream,
     NewConnection,
     NewToken,
@@ -11,94 +20,93 @@ pub(crate) enum Shape {
     Refusal,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Scenario {
     pub name: &'static str,
     pub shape: Shape,
+    /// The API group that the token attests.
+    pub group: &'static str,
+    pub review: fn(usize) -> String,
     pub bytes: usize,
     /// In one turn at full speed.
     pub requests: usize,
-    /// Per second, and for how many seconds, when latency is measured.
-    pub fixed_rate: (usize, usize),
 }
 
 pub(crate) const MAIN: &str = "4 KB";
+pub(crate) const LARGE: &str = "1.2 MB, *";
+pub(crate) const HUGE: &str = "12 MB, *";
 
-pub(crate) static SCENARIOS: [Scenario; 9] = [
-    Scenario {
-        name: "1 KB",
-        shape: Shape::Usual,
-        bytes: 1_000,
-        requests: 16_000,
-        fixed_rate: (1000, 2),
-    },
-    Scenario {
-        name: MAIN,
-        shape: Shape::Usual,
-        bytes: 4_000,
-        requests: 32_000,
-        fixed_rate: (1000, 3),
-    },
-    Scenario {
-        name: "100 KB",
-        shape: Shape::Usual,
-        bytes: 100_000,
-        requests: 1_600,
-        fixed_rate: (200, 2),
-    },
-    Scenario {
-        name: "1.2 MB",
-        shape: Shape::Usual,
-        bytes: 1_200_000,
-        requests: 320,
-        fixed_rate: (20, 2),
-    },
-    Scenario {
-        name: "12 MB",
-        shape: Shape::Usual,
-        bytes: 12_000_000,
-        requests: 32,
-        fixed_rate: (4, 2),
-    },
-    Scenario {
-        name: "HTTPS upstream",
-        shape: Shape::HttpsUpstream,
-        bytes: 4_000,
-        requests: 16_000,
-        fixed_rate: (1000, 2),
-    },
-    Scenario {
-        name: "new connection",
-        shape: Shape::NewConnection,
-        bytes: 4_000,
-        requests: 1_600,
-        fixed_rate: (200, 2),
-    },
-    Scenario {
-        name: "new token",
-        shape: Shape::NewToken,
-        bytes: 4_000,
-        requests: 0,
-        fixed_rate: (0, 0),
-    },
-    Scenario {
-        name: "refusal",
-        shape: Shape::Refusal,
-        bytes: 4_000,
-        requests: 16_000,
-        fixed_rate: (1000, 2),
-    },
+pub(crate) static SCENARIOS: [Scenario; 18] = [
+    Scenario::new("1 KB", 1_000, 16_000),
+    Scenario::new(MAIN, 4_000, 32_000),
+    Scenario::new("100 KB", 100_000, 1_600),
+    Scenario::new("1.2 MB", 1_200_000, 320),
+    Scenario::new("12 MB", 12_000_000, 32),
+    Scenario::new("4 KB, *", 4_000, 16_000).any_group(),
+    Scenario::new(LARGE, 1_200_000, 320).any_group(),
+    Scenario::new(HUGE, 12_000_000, 32).any_group(),
+    Scenario::new("4 KB Pod, *", 4_000, 16_000).pod(),
+    Scenario::new("1.2 MB Pod, *", 1_200_000, 320).pod(),
+    Scenario::new("12 MB Pod, *", 12_000_000, 32).pod(),
+    Scenario::small("Go caller, *", Shape::GoCaller, 16_000).any_group(),
+    Scenario::new("Go caller, 1.2 MB, *", 1_200_000, 320)
+        .any_group()
+        .shaped(Shape::GoCaller),
+    Scenario::small("aggregator", Shape::Aggregator, 16_000),
+    Scenario::small("HTTPS upstream", Shape::HttpsUpstream, 16_000),
+    Scenario::small("new connection", Shape::NewConnection, 800),
+    Scenario::small("new token", Shape::NewToken, 0),
+    Scenario::small("refusal", Shape::Refusal, 16_000),
 ];
 
 impl Scenario {
-    /// Where tokens are the subject, only those who read them take part.
+    /// A Deployment's review, with a token for its group.
+    pub(crate) const fn new(name: &'static str, bytes: usize, requests: usize) -> Self {
+        Self {
+            name,
+            shape: Shape::Usual,
+            group: "apps",
+            review: review_of_size,
+            bytes,
+            requests,
+        }
+    }
+
+    const fn small(name: &'static str, shape: Shape, requests: usize) -> Self {
+        Self::new(name, 4_000, requests).shaped(shape)
+    }
+
+    const fn shaped(self, shape: Shape) -> Self {
+        Self { shape, ..self }
+    }
+
+    pub(crate) const fn any_group(self) -> Self {
+        Self { group: "*", ..self }
+    }
+
+    const fn pod(self) -> Self {
+        Self {
+            review: pod_review,
+            ..self.any_group()
+        }
+    }
+
+    pub(crate) fn measures_latency(&self) -> bool {
+        self.name == MAIN
+    }
+
     pub(crate) fn includes(&self, contender: Contender) -> bool {
-        match self.shape {
-            Shape::NewToken => matches!(
-                contender,
-                Contender::HaproxyJwt | Contender::Go | Contender::Ours
-            ),
+        match (contender, self.shape) {
+            (Ours, _) => true,
+            (Direct, _) => self.measures_latency(),
+            // It reads no more than 3 MiB, and has no upstream.
+            (Verifier, Shape::Usual | Shape::GoCaller) => self.bytes <= 3 << 20,
+            (Verifier, _) => false,
+            (HaproxyJwt | Go, Shape::Aggregator) => false,
             // HAProxy 2.6 drops connections after a bad signature, so its requests cannot be accounted for.
-            Shape::Refusal => matches!(contender, Contender::Go | Contender::Ours),
+            (_, Shape::Refusal) => contender == Go,
+            // Where tokens are the subject, only those who read them take part.
+            (_, Shape::NewToken) => matches!(contender, HaproxyJwt | Go),
             _ => true,
         }
     }

@@ -7,7 +7,7 @@ use std::{
 
 use integration::*;
 
-use crate::{contender::Bench, report::median};
+use crate::{bench::Bench, report::median};
 
 /// From starting the process to the first 200 from `/readyz`, with keys in a file.
 pub(crate) fn milliseconds_to_ready(bench: &Bench) -> f64 {
@@ -16,19 +16,25 @@ pub(crate) fn milliseconds_to_ready(bench: &Bench) -> f64 {
         .files
         .put("keys.json", json!({"keys": [stage.key.jwk()]}).to_string());
     median((0..15).map(|_| {
-        let admin = format!("127.0.0.1:{}", free_port());
-        let config = stage.configure(json!({"issuers": [{"issuer": stage.issuer.url, "jwksFile": "keys.json"}], "admin": {"listen": admin}}));
-        let is_ready = || {
-            let mut stream = TcpStream::connect(&admin).ok()?;
-            stream.write_all(&Call::new("GET", "/readyz").bytes()).ok()?;
-            Answer::read(&mut BufReader::new(stream)).ok().filter(|answer| answer.status == 200)
-        };
+        let admin = free_port();
+        let config = stage.configure(json!({"issuers": [{"issuer": stage.issuer.url, "jwksFile": "keys.json"}], "admin": {"listen": format!("127.0.0.1:{admin}")}}));
         let start = Instant::now();
         let _proxy = Daemon::start(Command::new("taskset").args(["--cpu-list", "1"]).arg(binary()).args(["serve", "--config", &config]));
-        while is_ready().is_none() {
+        while !is_ready(admin) {
             assert!(start.elapsed().as_secs() < 10, "it never became ready");
             std::thread::sleep(Duration::from_micros(200));
         }
         start.elapsed().as_secs_f64() * 1000.0
     }))
+}
+
+pub(crate) fn is_ready(admin_port: u16) -> bool {
+    let status = || {
+        let mut stream = TcpStream::connect(("127.0.0.1", admin_port)).ok()?;
+        stream
+            .write_all(&Call::new("GET", "/readyz").bytes())
+            .ok()?;
+        Some(Answer::read(&mut BufReader::new(stream)).ok()?.status)
+    };
+    status() == Some(200)
 }
