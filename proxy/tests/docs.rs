@@ -110,17 +110,35 @@ fn reasons_metrics_and_findings_are_all_listed_and_no_others() {
     );
 }
 
-#[test]
-fn alerts_name_only_metrics_that_exist() {
-    let rules = read("docker/alerts.yaml");
-    let words = rules
+fn assert_names_real_metrics(text: &str) {
+    let named: BTreeSet<_> = text
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .filter(|word| word.starts_with("webhook_auth_"));
-    let named: BTreeSet<_> = words.map(str::to_owned).collect();
+        .filter(|word| word.starts_with("webhook_auth_"))
+        // The one histogram's series.
+        .map(|word| word.replace("_duration_seconds_bucket", "_duration_seconds"))
+        .collect();
     assert!(
         !named.is_empty() && named.is_subset(&set(METRICS)),
-        "{named:?}"
+        "{named:?} in {text}"
     );
+}
+
+#[test]
+fn alerts_name_only_metrics_that_exist() {
+    assert_names_real_metrics(&read("docker/alerts.yaml"));
+}
+
+#[test]
+fn each_query_of_the_dashboard_names_a_real_metric() {
+    let text = read("docker/dashboard.json");
+    // The variables have queries too.
+    assert_names_real_metrics(&text);
+    let dashboard: Value = serde_json::from_str(&text).unwrap();
+    for panel in dashboard["panels"].as_array().unwrap() {
+        for target in panel["targets"].as_array().unwrap() {
+            assert_names_real_metrics(target["expr"].as_str().unwrap());
+        }
+    }
 }
 
 #[test]
