@@ -2,6 +2,7 @@
 //!
 //! Like Go, it takes any byte in a string but a control character, whether or not it is UTF-8.
 
+mod compact;
 mod nesting;
 mod number;
 mod string;
@@ -120,6 +121,13 @@ impl Parser {
                     b':' => consume(input, State::Value),
                     _ => return Err(Stop::Unexpected),
                 };
+            }
+            if *state == State::Value {
+                let skip = |nesting: &mut _| compact::skip_values(input, nesting);
+                *state = self
+                    .nesting
+                    .with_shallow(self.entered + 1, skip)
+                    .unwrap_or(State::Value);
             }
             if matches!(state, State::Value | State::ValueOrClose) {
                 *state = match peek_token(input)? {

@@ -19,7 +19,66 @@ pub(super) struct Nesting {
     outer: Vec<u64>,
 }
 
+/// The fast lane's view of a document that is less than a word deep.
+#[derive(Clone, Copy)]
+pub(super) struct ShallowNesting {
+    inner: u64,
+    depth: usize,
+    /// It closes no container at this depth.
+    floor: usize,
+}
+
+impl ShallowNesting {
+    #[inline(always)]
+    pub(super) fn is_in_object(self) -> bool {
+        self.inner & 1 == 1
+    }
+
+    #[inline(always)]
+    pub(super) fn push_object(&mut self) -> Option<()> {
+        self.push_array()?;
+        self.inner |= 1;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(super) fn push_array(&mut self) -> Option<()> {
+        (self.depth < WORD - 1).then(|| {
+            self.inner <<= 1;
+            self.depth += 1;
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn pop(&mut self) -> Option<()> {
+        (self.depth > self.floor).then(|| {
+            self.inner >>= 1;
+            self.depth -= 1;
+        })
+    }
+}
+
 impl Nesting {
+    /// Lends the containers from `floor` inwards, if there are any and they are all in one word.
+    #[inline(always)]
+    pub(super) fn with_shallow<T>(
+        &mut self,
+        floor: usize,
+        work: impl FnOnce(&mut ShallowNesting) -> T,
+    ) -> Option<T> {
+        if !(floor..WORD).contains(&self.depth) {
+            return None;
+        }
+        let mut shallow = ShallowNesting {
+            inner: self.inner,
+            depth: self.depth,
+            floor,
+        };
+        let result = work(&mut shallow);
+        (self.inner, self.depth) = (shallow.inner, shallow.depth);
+        Some(result)
+    }
+
     pub(super) fn depth(&self) -> usize {
         self.depth
     }

@@ -44,13 +44,8 @@ pub(super) fn skip_to_quote(input: &mut &[u8], escape: &mut Escape) -> Result<()
 #[inline(always)]
 fn skip_plain(input: &mut &[u8]) {
     while let Some((block, rest)) = input.split_first_chunk() {
-        let block = u8x16::from_array(*block);
-        let quotes = block.simd_eq(u8x16::splat(b'"'));
-        let backslashes = block.simd_eq(u8x16::splat(b'\\'));
-        let controls = block.min(u8x16::splat(0x1F)).simd_eq(block);
-        let stops = (quotes | backslashes | controls).to_bitmask() as u16;
-        if stops != 0 {
-            *input = &input[stops.trailing_zeros() as usize..];
+        if let Some(stop) = first_stop(block) {
+            *input = &input[stop..];
             return;
         }
         *input = rest;
@@ -60,6 +55,17 @@ fn skip_plain(input: &mut &[u8]) {
     {
         *input = rest;
     }
+}
+
+/// The place of the first quote, backslash or control character.
+#[inline(always)]
+pub(super) fn first_stop(block: &[u8; 16]) -> Option<usize> {
+    let block = u8x16::from_array(*block);
+    let quotes = block.simd_eq(u8x16::splat(b'"'));
+    let backslashes = block.simd_eq(u8x16::splat(b'\\'));
+    let controls = block.min(u8x16::splat(0x1F)).simd_eq(block);
+    let stops = (quotes | backslashes | controls).to_bitmask() as u16;
+    (stops != 0).then(|| stops.trailing_zeros() as usize)
 }
 
 /// Skips as many as stand side by side.
