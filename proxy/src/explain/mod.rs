@@ -117,12 +117,14 @@ fn judge(
             return Err(refusal.clone());
         }
         notes.push("The body was not checked. Add --review FILE for that.".into());
-        return Ok(IdentityHeaders::of(authenticated.head()));
+        return Ok(IdentityHeaders::of(authenticated.identity_headers()));
     }
     let body = body.unwrap_or_default();
     let mut review = authenticated.review(Some(body.len() as u64), trail)?;
     review.feed(body.into())?;
-    Ok(IdentityHeaders::of(review.finish(trail)?.head()))
+    Ok(IdentityHeaders::of(
+        review.finish(trail)?.head().identity_headers(),
+    ))
 }
 
 fn head(config: &Config, question: &Question<'_>) -> Result<Parts, BadQuestion> {

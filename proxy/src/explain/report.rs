@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use webhook_auth_proxy_auth::{Check, ForwardHead, Reason, Refusal, clip};
+use http::{HeaderName, HeaderValue};
+use webhook_auth_proxy_auth::{Check, Reason, Refusal, clip};
 
 pub(crate) struct Explanation {
     pub(super) passed: Vec<Check>,
@@ -15,8 +16,8 @@ pub(crate) struct Explanation {
 pub(super) struct IdentityHeaders(Vec<(String, String)>);
 
 impl IdentityHeaders {
-    pub(super) fn of(head: &ForwardHead<'_>) -> Self {
-        let headers = head.identity_headers().map(|(name, value)| {
+    pub(super) fn of<'a>(headers: impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)>) -> Self {
+        let headers = headers.map(|(name, value)| {
             (
                 name.to_string(),
                 value.to_str().unwrap_or_default().to_owned(),

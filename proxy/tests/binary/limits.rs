@@ -8,6 +8,11 @@ fn small_budget() -> Value {
     json!({"limits": {"maxBodySize": "1Mi", "maxBufferedSize": "1Mi", "maxConversionSize": "1Mi", "bodyTimeout": "1m"}})
 }
 
+/// Only the reviews of a named group are held until they have been checked.
+pub(crate) fn held(stage: &Stage) -> Call {
+    stage.call_as("/validate", "apps")
+}
+
 /// Starts a large call and never sends its body.
 fn hold_the_budget(proxy: &Proxy, call: &Call) -> Connection {
     let mut holder = proxy.connect();
@@ -66,7 +71,7 @@ fn oversized_headers_get_431_and_no_reset() {
 fn large_reviews_take_turns_without_deadlock() {
     let stage = Stage::default();
     let proxy = stage.start(small_budget());
-    let call = stage.call().body(review_of_size(700_000));
+    let call = held(&stage).body(review_of_size(700_000));
     std::thread::scope(|scope| {
         for call in [call.clone(), call.clone().chunked()]
             .into_iter()
@@ -84,13 +89,13 @@ fn large_reviews_take_turns_without_deadlock() {
 fn small_reviews_pass_a_queue_of_large_ones_which_ends_in_overloaded() {
     let stage = Stage::default();
     let proxy = stage.start(small_budget());
-    let large = stage.call().body(review_of_size(1_000_000));
+    let large = held(&stage).body(review_of_size(1_000_000));
     let _holder = hold_the_budget(&proxy, &large);
     let mut queued = proxy.connect();
     queued.write(&large.head()).unwrap();
     for call in [
         stage.call(),
-        stage.call().body(review_of_size(200_000)),
+        held(&stage).body(review_of_size(200_000)),
         stage.call().chunked(),
     ] {
         assert_eq!(proxy.verdict(&call), "ok");
@@ -117,7 +122,7 @@ fn conversions_cannot_use_the_memory_of_admission_calls() {
     );
     let _holder = hold_the_budget(&proxy, &batch);
     assert_eq!(
-        proxy.verdict(&stage.call().body(review_of_size(1_000_000))),
+        proxy.verdict(&held(&stage).body(review_of_size(1_000_000))),
         "ok"
     );
     stage.assert_refused(&proxy, &batch.target("/convert?timeout=1s"), "overloaded");
@@ -127,7 +132,7 @@ fn conversions_cannot_use_the_memory_of_admission_calls() {
 fn a_stalled_body_is_refused_and_frees_its_memory() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"limits": {"bodyTimeout": "1s"}}));
-    let answer = hold_the_budget(&proxy, &stage.call().body(review_of_size(1_000_000)))
+    let answer = hold_the_budget(&proxy, &held(&stage).body(review_of_size(1_000_000)))
         .answer()
         .unwrap();
     assert_eq!(

@@ -18,6 +18,7 @@ mod refusals;
 mod reload;
 mod reviews;
 mod shutdown;
+mod streaming;
 mod table;
 mod telemetry;
 mod trusted_subjects;

@@ -11,6 +11,7 @@ use webhook_auth_proxy_config::{Config, Mode};
 use crate::{
     principal::Principal,
     route::{Routed, aggregated_path},
+    streaming::Streaming,
 };
 
 /// Proof that a request may go to the webhook.
@@ -22,6 +23,8 @@ pub struct Forward<'a> {
 pub enum ForwardBody {
     /// The very bytes that were checked.
     Checked(Vec<Bytes>),
+    /// Gives out each byte once it has been checked, and the last ones once all have.
+    Streaming(Box<Streaming>),
     /// Only in `observe`: the caller's bytes go on as they arrive.
     Unchecked,
 }
@@ -45,11 +48,8 @@ pub struct ForwardHead<'a> {
 }
 
 impl<'a> Forward<'a> {
-    pub(crate) fn checked(head: ForwardHead<'a>, body: Vec<Bytes>) -> Self {
-        Self {
-            head,
-            body: ForwardBody::Checked(body),
-        }
+    pub(crate) fn checked(head: ForwardHead<'a>, body: ForwardBody) -> Self {
+        Self { head, body }
     }
 
     /// For a request that was refused. `None` unless the mode is `observe`.

@@ -11,6 +11,7 @@
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod body_check;
 mod credential;
 mod discovery;
 mod foresee;
@@ -25,6 +26,7 @@ mod review;
 mod reviewing;
 mod route;
 pub mod status;
+mod streaming;
 #[cfg(test)]
 mod testing;
 mod trail;
@@ -40,6 +42,7 @@ pub use keys::{Jwks, JwksError, Key, SkippedKey};
 pub use principal::{Caller, Principal};
 pub use reason::Reason;
 pub use review::{Depth, Review, ReviewKind, ScanError, Scanner, peek};
-pub use reviewing::Reviewing;
+pub use reviewing::{Plan, Reviewing};
 pub use route::Routed;
+pub use streaming::Streaming;
 pub use trail::{Check, Refusal, Trail, clip};

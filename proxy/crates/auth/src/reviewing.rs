@@ -1,27 +1,33 @@
 //! The third stage: the body's size, its grammar, and its API groups against the caller's.
 
 use bytes::Bytes;
-use webhook_auth_proxy_config::RouteType;
+use webhook_auth_proxy_config::{Mode, RouteType};
 
 use crate::{
+    body_check::BodyCheck,
     credential::Authenticated,
-    forward::{Forward, ForwardHead},
+    forward::{Forward, ForwardBody, ForwardHead},
     principal::{ApiGroups, Principal},
     reason::Reason,
     review::{Depth, Scanner, scope},
+    streaming::Streaming,
     trail::{Refusal, Trail, any_of},
 };
 
 /// A call whose body is arriving. It keeps each piece that it has scanned.
 pub struct Reviewing<'a> {
     head: ForwardHead<'a>,
-    /// `None` for a probe, which has no body.
-    scanner: Option<Scanner>,
-    expected: &'static str,
-    unless_conversion: Option<Refusal>,
-    max_size: usize,
-    size: u64,
+    check: BodyCheck,
     pieces: Vec<Bytes>,
+}
+
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is matched at once, and never stored"
+)]
+pub enum Plan<'a> {
+    CheckFirst(Reviewing<'a>),
+    Stream(Forward<'a>),
 }
 
 impl<'a> Authenticated<'a> {
@@ -67,63 +73,68 @@ impl<'a> Authenticated<'a> {
                     limits.max_body_size,
                 ),
             };
-        let reviewing = Reviewing {
+        let mut check = BodyCheck::new(scanner, expected, max_size);
+        check.unless_conversion = self.unless_conversion;
+        check.check_size(length.unwrap_or(0))?;
+        Ok(Reviewing {
             head: self.head,
-            scanner,
-            expected,
-            unless_conversion: self.unless_conversion,
-            max_size,
-            size: 0,
+            check,
             pieces: Vec::new(),
-        };
-        reviewing.check_size(length.unwrap_or(0))?;
-        Ok(reviewing)
+        })
     }
 }
 
 impl<'a> Reviewing<'a> {
+    /// For a large body. Nothing in a review can be out of bounds for a caller that may send any group,
+    /// so its body need not be held. Any other is checked before the webhook sees a byte of it.
+    pub fn stream_if_safe(self) -> Plan<'a> {
+        let may_send_any = matches!(
+            self.head.principal().map(Principal::groups),
+            Some(ApiGroups::Any)
+        );
+        // `observe` forwards what it would refuse too, and must know before it sends the head which this is.
+        let is_enforcing = self.head.config().mode == Mode::Enforce;
+        if !may_send_any || !is_enforcing || !self.pieces.is_empty() {
+            return Plan::CheckFirst(self);
+        }
+        let streaming = Streaming::new(self.check);
+        Plan::Stream(Forward::checked(
+            self.head,
+            ForwardBody::Streaming(Box::new(streaming)),
+        ))
+    }
+
     pub fn max_size(&self) -> usize {
-        self.max_size
+        self.check.max_size
     }
 
     /// Refuses a body that is known to have at least `size` bytes, before memory is spent on it.
     pub fn check_size(&self, size: u64) -> Result<(), Refusal> {
-        if size <= self.max_size as u64 {
-            return Ok(());
-        }
-        let expected = format!("at most {} bytes", self.max_size);
-        Err(Refusal::new(
-            Reason::BodyTooLarge,
-            expected,
-            format!("{size} or more"),
-        ))
+        self.check.check_size(size)
     }
 
     /// Takes the body's next bytes. A refusal ends the stage.
     pub fn feed(&mut self, piece: Bytes) -> Result<(), Refusal> {
-        self.size += piece.len() as u64;
-        self.check_size(self.size)?;
-        if let Some(Err(why)) = self.scanner.as_mut().map(|scanner| scanner.feed(&piece)) {
-            let malformed = || Refusal::new(Reason::MalformedReview, self.expected, why);
-            return Err(self.unless_conversion.clone().unwrap_or_else(malformed));
-        }
+        self.check.feed(&piece)?;
         self.pieces.push(piece);
         Ok(())
     }
 
     pub fn finish(self, trail: &mut Trail) -> Result<Forward<'a>, Refusal> {
-        self.check_size(self.size)?;
-        if let Some(scanner) = self.scanner {
-            let scanned = trail.parse(scanner.finish(), Reason::MalformedReview, self.expected);
-            let mut review =
-                scanned.map_err(|malformed| self.unless_conversion.unwrap_or(malformed))?;
-            trail.review_uid = review.request.uid.take();
-            if let Some(ApiGroups::Named(groups)) = self.head.principal().map(Principal::groups) {
-                let foreign_kinds = &self.head.config().subresource_kinds;
-                scope::check(&review.request, groups, foreign_kinds, trail)?;
-            }
+        if let Some(review) = self.check.finish(trail)?
+            && let Some(ApiGroups::Named(groups)) = self.head.principal().map(Principal::groups)
+        {
+            scope::check(
+                &review.request,
+                groups,
+                &self.head.config().subresource_kinds,
+                trail,
+            )?;
         }
-        Ok(Forward::checked(self.head, self.pieces))
+        Ok(Forward::checked(
+            self.head,
+            ForwardBody::Checked(self.pieces),
+        ))
     }
 }
 
@@ -134,10 +145,7 @@ mod tests {
     use webhook_auth_proxy_sandbox::review;
 
     use super::*;
-    use crate::{
-        ForwardBody,
-        testing::{World, request},
-    };
+    use crate::testing::{World, request};
 
     /// Feeds `body` in small pieces, with no declared length, and gives what the webhook would get.
     fn forwarded(world: &World, head: &Parts, body: &str) -> Result<Vec<u8>, Reason> {
@@ -153,7 +161,7 @@ mod tests {
             });
         match finished.map_err(|refusal| refusal.reason)?.into_parts().1 {
             ForwardBody::Checked(pieces) => Ok(pieces.concat()),
-            ForwardBody::Unchecked => panic!("a checked call has a checked body"),
+            _ => panic!("a checked call has a checked body"),
         }
     }
 

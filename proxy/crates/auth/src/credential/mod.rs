@@ -11,6 +11,7 @@ mod untrusted;
 
 use std::{sync::Arc, time::SystemTime};
 
+use http::{HeaderName, HeaderValue};
 use webhook_auth_proxy_config::{Route, RouteType};
 
 pub use self::{
@@ -109,8 +110,8 @@ impl<'a> Authenticated<'a> {
         self.unless_conversion.as_ref()
     }
 
-    /// What the webhook will get if the body passes too.
-    pub fn head(&self) -> &ForwardHead<'a> {
-        &self.head
+    /// What the webhook will be told if the body passes too.
+    pub fn identity_headers(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
+        self.head.identity_headers()
     }
 }

@@ -22,7 +22,7 @@ use webhook_auth_proxy_config::Config;
 
 use self::reload::{Mounts, Reloader};
 use crate::{
-    data::{listener, process::Process},
+    data::{block, listener, process::Process},
     telemetry::metric,
 };
 
@@ -118,6 +118,7 @@ async fn upkeep(process: &Process, metrics: &PrometheusHandle) {
     loop {
         tokio::time::sleep(UPKEEP_INTERVAL).await;
         metrics.run_upkeep();
+        block::shrink_pool();
         if let Some(upstream) = &process.snapshot.load().upstream {
             upstream.close_idle();
         }

@@ -15,7 +15,7 @@ use super::{body::RequestBody, relay::Relay};
 use webhook_auth_proxy_auth::{Reason, Trail};
 
 /// A denial needs the review's `uid`, which API servers write first. The caller may be anyone, so both are tight.
-const UID_SEARCH_SIZE: usize = 4 << 10;
+pub(super) const UID_SEARCH_SIZE: usize = 4 << 10;
 const UID_SEARCH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) type Answer = Response<Either<Box<Relay>, Full<Bytes>>>;

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::{Instant, timeout, timeout_at};
-use webhook_auth_proxy_auth::{ForwardBody, Reason, Refusal, Reviewing};
+use webhook_auth_proxy_auth::{Reason, Refusal, Reviewing};
 
 use super::{
     allowance::Allowance,
@@ -44,16 +44,21 @@ impl RequestBody {
         }
     }
 
-    /// What the proof lets through. It keeps this body's share of the budget.
-    pub(crate) fn limited_to(self, proof: ForwardBody) -> Self {
-        match proof {
-            ForwardBody::Unchecked => self,
-            ForwardBody::Checked(pieces) => Self {
-                held: pieces.into(),
-                reservation: self.reservation,
-                ..Self::default()
-            },
-        }
+    /// Whether it is worth not holding. API servers always declare a length, and the webhook always gets one.
+    pub(crate) fn is_large(&self) -> bool {
+        self.size_hint()
+            .exact()
+            .is_some_and(|length| length > TINY as u64)
+    }
+
+    /// From now on it gives the bytes that were checked. It keeps its share of the budget.
+    pub(crate) fn replace_with(&mut self, pieces: Vec<Bytes>) {
+        (self.held, self.overflow, self.rest) = (pieces.into(), Bytes::new(), None);
+    }
+
+    /// For a refusal's search of the start, after that has been passed on.
+    pub(crate) fn put_back(&mut self, start: Bytes) {
+        self.held.push_front(start);
     }
 
     pub(crate) async fn read_into(
@@ -214,6 +219,9 @@ impl Body for RequestBody {
         let Some(rest) = &mut self.rest else {
             return Poll::Ready(None);
         };
+        if rest.is_end_stream() {
+            return Poll::Ready(None);
+        }
         Pin::new(rest).poll_frame(cx)
     }
 

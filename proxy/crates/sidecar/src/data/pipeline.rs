@@ -2,10 +2,10 @@
 
 use std::pin::pin;
 
-use http::{Request, request::Parts};
+use http::{Request, Response, request::Parts};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
-use webhook_auth_proxy_auth::{Discovery, Forward, Reason, Refusal, Routed};
+use webhook_auth_proxy_auth::{Discovery, Forward, Plan, Reason, Refusal, Routed};
 
 use super::{
     answer::{self, Answer, Retry},
@@ -13,10 +13,11 @@ use super::{
     body::RequestBody,
     discovery,
     exchange::{Exchange, Peer},
+    outbound::{Outbound, Stopped},
     process::Process,
     record::Record,
     relay::Relay,
-    upstream::{self, Failure, SendError},
+    upstream::{self, AnswerBody, Failure, SendError},
 };
 
 pub(crate) async fn handle(
@@ -60,6 +61,12 @@ async fn judge<'a>(
     let authenticated = authenticate(call, &routed, record).await?;
     let allowance = call.allowance(&routed, &authenticated);
     let mut review = authenticated.review(body.size_hint().exact(), &mut record.trail)?;
+    if body.is_large() {
+        review = match review.stream_if_safe() {
+            Plan::Stream(proof) => return Ok(proof),
+            Plan::CheckFirst(review) => review,
+        };
+    }
     body.read_into(&mut review, &allowance).await?;
     review.finish(&mut record.trail)
 }
@@ -67,30 +74,40 @@ async fn judge<'a>(
 async fn forward(
     call: &Exchange<'_>,
     proof: Forward<'_>,
-    body: RequestBody,
+    mut body: RequestBody,
     mut record: Record,
 ) -> Answer {
-    let (head, checked) = proof.into_parts();
-    let mut body = body.limited_to(checked);
-    record.accepted(head.grounds());
     record.await_webhook();
-    let mut was_sent = false;
-    let sent = {
-        let sending = pin!(upstream::send(
-            call.snapshot.upstream.as_ref(),
-            &head,
-            &mut body,
-            &mut was_sent
-        ));
-        call.peer.timer.before(call.deadline, sending).await
+    let (mut was_sent, upstream) = (false, call.snapshot.upstream.as_ref());
+    let (head, mut outbound) = Outbound::new(call, proof, &mut body, &mut record);
+    let exchange = async {
+        let sent = upstream::send(upstream, &head, &mut outbound, &mut was_sent).await;
+        if !matches!(sent, Err(SendError::Body(_))) {
+            outbound.check_the_rest().await.map_err(SendError::Body)?;
+        }
+        sent
     };
-    body.discard();
+    let sent = call.peer.timer.before(call.deadline, pin!(exchange)).await;
+    drop(outbound);
 
-    let (head, mut body) = match sent.unwrap_or(Err(SendError::Webhook(Failure::Timeout))) {
-        Ok(response) => response.into_parts(),
-        Err(SendError::Body(_)) => return hung_up(record),
-        Err(SendError::Webhook(failure)) => return fail(call, failure, was_sent, record),
-    };
+    match sent.unwrap_or(Err(SendError::Webhook(Failure::Timeout))) {
+        Ok(response) => {
+            body.discard();
+            relay(response, record)
+        }
+        Err(SendError::Webhook(failure)) => {
+            body.discard();
+            fail(call, failure, was_sent, record)
+        }
+        Err(SendError::Body(Stopped::CutShort)) => hung_up(record),
+        Err(SendError::Body(Stopped::Refused(refusal))) => {
+            Box::pin(turn_away(call, refusal, body, record)).await
+        }
+    }
+}
+
+fn relay(response: Response<AnswerBody>, mut record: Record) -> Answer {
+    let (head, mut body) = response.into_parts();
     if let Some(whole) = body.take_whole() {
         return conclude(
             Answer::from_parts(head, Either::Right(Full::new(whole))),
@@ -118,6 +135,15 @@ async fn refuse(
         record.would_refuse(refusal);
         return forward(call, unverified, body, record).await;
     }
+    turn_away(call, refusal, body, record).await
+}
+
+async fn turn_away(
+    call: &Exchange<'_>,
+    refusal: Refusal,
+    body: RequestBody,
+    mut record: Record,
+) -> Answer {
     let (reason, route) = (refusal.reason, call.route(record.route_index));
     record.refused(refusal);
     let answer = answer::refusal(reason, route, body, &mut record.trail).await;
