@@ -55,6 +55,20 @@ fn silence_from_many_addresses_goes_before_a_rightful_burst_from_one() {
 }
 
 #[test]
+fn a_silent_flood_displaces_no_connection_that_has_said_hello() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({"limits": {"maxConnections": 100, "handshakeTimeout": "1m"}}));
+    let spares: Vec<_> = (0..10).map(|_| proxy.connect()).collect();
+    let _flood = silent_connections(proxy.address(), 150);
+    eventually("the flood is evicted from", || {
+        proxy.metric("connections_dropped_total", &["evicted"]) == 60.0
+    });
+    for mut spare in spares {
+        assert_eq!(spare.send(&stage.call()).verdict(), "ok");
+    }
+}
+
+#[test]
 fn every_call_of_a_burst_past_the_limit_gets_an_answer() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"limits": {"maxConnections": 16}}));

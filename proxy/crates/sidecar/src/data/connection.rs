@@ -99,8 +99,9 @@ async fn handshake(
     slot: &ConnectionSlot,
     process: &Process,
 ) -> io::Result<Box<CallerStream>> {
-    // Until the first byte, a connection costs no buffers.
-    stream.readable().await?;
+    // Until the first byte, a connection is silent and costs no buffers.
+    // `readable` would not wait for it: tokio takes every accepted socket to be readable.
+    stream.peek(&mut [0]).await?;
     slot.activity.enter(Stage::Handshake);
     let acceptor = TlsAcceptor::from(Arc::clone(&process.snapshot.load().tls));
     let mut tls =
