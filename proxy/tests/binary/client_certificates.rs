@@ -93,6 +93,25 @@ fn a_copied_certificate_without_its_key_is_worth_nothing() {
 }
 
 #[test]
+fn a_chain_past_the_limit_is_dropped_with_its_cause() {
+    let stage = Stage::default();
+    let proxy = stage.start(settings());
+    let leaf = stage.ca.issue(&["kube-apiserver"]).unwrap();
+    let send = |extra: usize| {
+        let pair = Pair {
+            cert: leaf.cert.clone() + &stage.ca.pem().repeat(extra),
+            ..leaf.clone()
+        };
+        Client::with(&stage.ca.pem(), Some(&pair), rustls::ALL_VERSIONS)
+            .try_connect(proxy.address())?
+            .try_send(&stage.anonymous())
+    };
+    assert_eq!(send(15).unwrap().verdict(), "ok");
+    assert!(send(16).is_err());
+    proxy.process.output_with("a client chain of 17 certificates");
+}
+
+#[test]
 fn a_presented_token_decides() {
     let stage = Stage::default();
     let proxy = stage.start(settings());

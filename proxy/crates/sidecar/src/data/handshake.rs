@@ -11,6 +11,10 @@ use rustls::{
 };
 use webhook_auth_proxy_auth::pki;
 
+/// A connection holds its chain for life, and a handshake has room for 16,000 tiny certificates.
+const MAX_CHAIN_LENGTH: usize = 16;
+const MAX_CHAIN_SIZE: usize = 16 << 10;
+
 /// Asks every caller for a certificate, so that open connections have one when `clientCertificates` is turned on.
 #[derive(Debug)]
 pub(crate) struct ProofOfPossession(WebPkiSupportedAlgorithms);
@@ -32,10 +36,17 @@ impl ClientCertVerifier for ProofOfPossession {
 
     fn verify_client_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
+        let length = 1 + intermediates.len();
+        let size = leaf.len() + intermediates.iter().map(|der| der.len()).sum::<usize>();
+        if length > MAX_CHAIN_LENGTH || size > MAX_CHAIN_SIZE {
+            return Err(Error::General(format!(
+                "a client chain of {length} certificates and {size} bytes, above {MAX_CHAIN_LENGTH} and {MAX_CHAIN_SIZE}. Send only the certificates that lead to the CA"
+            )));
+        }
         Ok(ClientCertVerified::assertion())
     }
 
