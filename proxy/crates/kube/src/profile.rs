@@ -185,6 +185,7 @@ impl Profile {
     pub(crate) fn has_route(&self, route: &Route) -> bool {
         let key = if route.is_prefix { "prefix" } else { "path" };
         self.routes.iter().any(|own| own[key] == route.path)
+            || (route.is_prefix && self.fails_open_under.contains(&route.path))
     }
 
     /// Whether it is about one product, whose paths and ports need no guessing, and not about a framework.

@@ -102,7 +102,6 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
                 .all_hooks()
                 .any(|hook| config.route_for_review(&hook.path) == Some(route))
             || target.profile.has_route(route)
-            || target.profile.fails_open_under.contains(&route.path)
     };
     for route in config
         .routes
