@@ -3,6 +3,7 @@ mod scenes;
 use std::{fmt::Write, fs, path::Path};
 
 use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
 use webhook_auth_proxy_config::{LogFormat, LogLevel};
 
 use self::scenes::{Credential, FORGED_HEADER, GROUP, SCENES, Scene};
@@ -115,7 +116,12 @@ async fn play(args: &Args) -> Fallible<bool> {
         print(format!(
             "\nTry them yourself. Edits to {config} apply at once, and Ctrl-C stops.\n{commands}"
         ))?;
-        proxy.run().await;
+        // The proxy would take SIGHUP as a request to reload, and outlive its terminal.
+        let mut hangup = signal(SignalKind::hangup())?;
+        tokio::select! {
+            () = proxy.run() => {}
+            _ = hangup.recv() => {}
+        }
     }
     Ok(all_as_expected)
 }
