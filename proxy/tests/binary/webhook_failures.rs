@@ -61,6 +61,23 @@ fn a_caller_that_gives_up_on_a_hung_webhook_is_the_webhooks_failure() {
 }
 
 #[test]
+fn a_timeout_that_a_stranger_brings_about_is_not_the_webhooks_failure() {
+    let stage = Stage::default();
+    let hasty = Call::new("GET", "/healthz?timeout=50ms").bytes();
+    let mut stalled = stage.anonymous().target("/validate?timeout=1s").bytes();
+    stalled.pop();
+    for request in [hasty, stalled] {
+        let (_webhook, settings) = slow(600.0);
+        let proxy = stage.start(merged(settings, json!({"mode": "observe"})));
+        let mut caller = proxy.connect();
+        caller.write(&request).unwrap();
+        assert_eq!(caller.answer().unwrap().verdict(), "upstream_timeout");
+        assert_eq!(proxy.metric("requests_total", &["abandoned"]), 1.0);
+        assert_eq!(proxy.metric("requests_total", &["failed"]), 0.0);
+    }
+}
+
+#[test]
 fn an_answer_that_breaks_off_or_stalls_is_the_webhooks_failure() {
     for (framing, stalls, reason) in [
         (

@@ -153,9 +153,9 @@ impl Body for Outbound<'_> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Stopped>>> {
         if self.check.is_none() {
-            return Pin::new(&mut *self.source)
-                .poll_frame(cx)
-                .map_err(|_| Stopped::CutShort);
+            let frame = Pin::new(&mut *self.source).poll_frame(cx);
+            self.record.is_awaiting_body = frame.is_pending();
+            return frame.map_err(|_| Stopped::CutShort);
         }
         let piece = ready!(self.poll_checked(cx));
         if piece.is_err() {

@@ -24,6 +24,8 @@ pub(crate) struct Record {
     pub trail: Trail,
     /// The route's place in the configuration, once there is one.
     pub route_index: Option<usize>,
+    /// An unchecked body is on its way to the webhook, and it is the caller's turn.
+    pub is_awaiting_body: bool,
     started: Instant,
     timeout: Duration,
     traffic: Arc<RouteTraffic>,
@@ -52,6 +54,7 @@ impl Record {
         Self {
             trail: Trail::default(),
             route_index: None,
+            is_awaiting_body: false,
             started,
             timeout,
             traffic: Arc::clone(unrouted),
@@ -154,6 +157,13 @@ impl Record {
         self.started.elapsed() >= self.timeout - margin
     }
 
+    /// Otherwise any pod could raise the alert about a failing webhook. No API server allows less than a second.
+    fn is_timeout_of_callers_making(&self) -> bool {
+        let is_hasty = self.trail.subject().is_none() && self.timeout < Duration::from_secs(1);
+        let reason = self.refusal.as_ref().map(|refusal| refusal.reason);
+        reason == Some(Reason::UpstreamTimeout) && (is_hasty || self.is_awaiting_body)
+    }
+
     fn log(&self) {
         let outcome = self.outcome;
         macro_rules! line {
@@ -217,6 +227,9 @@ impl Drop for Record {
             }
             Some(_) => self.outcome = Outcome::Abandoned,
             None => {}
+        }
+        if self.is_timeout_of_callers_making() {
+            (self.outcome, self.refusal) = (Outcome::Abandoned, None);
         }
         let reason = self.refusal.as_ref().map(|refusal| refusal.reason);
         let duration = self.duration.unwrap_or_else(|| self.started.elapsed());
