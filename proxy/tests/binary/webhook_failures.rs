@@ -111,6 +111,26 @@ fn an_answer_that_breaks_off_or_stalls_is_the_webhooks_failure() {
 }
 
 #[test]
+fn an_early_answer_in_any_framing_ends_a_request_that_is_not_being_read() {
+    for (framing, body) in [
+        ("Content-Length: 2", "{}"),
+        ("Transfer-Encoding: chunked", "2\r\n{}\r\n0\r\n\r\n"),
+    ] {
+        let stage = Stage::default();
+        let (proxy, listener) = before_a_bare_socket(&stage);
+        let call = stage.call().body(review_of_size(12_000_000));
+        std::thread::scope(|scope| {
+            let answer = scope.spawn(|| proxy.send(&call));
+            let mut webhook = listener.accept().unwrap().0;
+            write!(webhook, "HTTP/1.1 200 OK\r\n{framing}\r\n\r\n").unwrap();
+            pause(0.2);
+            write!(webhook, "{body}").unwrap();
+            assert_eq!(answer.join().unwrap().body, "{}");
+        });
+    }
+}
+
+#[test]
 fn an_answer_that_is_never_read_ends_with_its_calls_timeout() {
     let stage = Stage::default();
     let (proxy, listener) = before_a_bare_socket(&stage);

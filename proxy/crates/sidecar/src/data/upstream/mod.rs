@@ -32,6 +32,8 @@ use self::{
 /// Most answers fit the first read. A longer one streams through in pieces of the second size.
 const FIRST_READ: usize = 4 << 10;
 const LATER_READS: usize = 16 << 10;
+/// What is read of an answer while the request is still being written.
+const MAX_EARLY_ANSWER: usize = 64 << 10;
 
 pub(super) enum SendError<E> {
     /// The request's body ended in this error.
@@ -74,7 +76,7 @@ pub(super) async fn send<B: Body<Data = Bytes> + Unpin>(
         if head.is_none() {
             head = Some(ready!(poll_head(cx, &mut connection, request.method()))?);
         }
-        match head.take_if(|head| written.is_some() || needs_no_more(head, &connection)) {
+        match head.take_if(|head| written.is_some() || needs_no_more(cx, head, &mut connection)) {
             Some(head) => Poll::Ready(Ok(head)),
             None => Poll::Pending,
         }
@@ -113,11 +115,19 @@ fn poll_head(
     }
 }
 
-/// Whether an answer that came early shows that the rest of the request is not wanted.
-fn needs_no_more(head: &Head, connection: &Connection) -> bool {
-    let is_whole =
-        matches!(head.body, Remaining::Bytes(length) if length <= connection.buffer.len() as u64);
-    is_whole || !head.status.is_success()
+/// Whether an answer that came early shows that the rest of the request is not wanted: it is an error, or it has ended.
+fn needs_no_more(cx: &mut Context<'_>, head: &Head, connection: &mut Connection) -> bool {
+    while head.status.is_success() && !head.body.is_all_in(&connection.buffer) {
+        if connection.buffer.len() >= MAX_EARLY_ANSWER {
+            return false;
+        }
+        match connection.poll_read(cx, LATER_READS) {
+            Poll::Pending => return false,
+            Poll::Ready(Ok(0) | Err(_)) => break,
+            Poll::Ready(Ok(_)) => {}
+        }
+    }
+    true
 }
 
 /// The body of the webhook's answer. Its connection goes back to the pool once it has been read to the end.

@@ -164,6 +164,13 @@ impl Remaining {
         self == Self::Bytes(0)
     }
 
+    /// Whether `buffer` holds all that is to come.
+    pub(super) fn is_all_in(mut self, buffer: &BytesMut) -> bool {
+        let mut copy = buffer.clone();
+        while let Ok(Some(_)) = self.take(&mut copy) {}
+        self.is_nothing()
+    }
+
     /// Takes the next piece of the body off `buffer`. `None` at its end, and when more must be read first.
     pub(super) fn take(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Malformed> {
         while !buffer.is_empty() && !self.is_nothing() {
