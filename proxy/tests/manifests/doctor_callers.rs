@@ -152,6 +152,23 @@ fn an_address_breaks_the_hook_only_if_nothing_but_an_api_server_is_there() {
 }
 
 #[test]
+fn a_call_accepted_on_another_route_does_not_hide_a_missing_credential() {
+    let is_locked_out = |last_accepted_here| {
+        let here = json!({"lastAccepted": at(last_accepted_here), "wouldRefuse": [refused(json!({"reason": "missing_token"}))]});
+        let status = merged(
+            accepted("10.0.0.1", -5, 365),
+            json!({"routes": routes(here)}),
+        );
+        let mut facts = cluster(injected("enforce"), &[status]);
+        let address = "10.0.0.1".parse().unwrap();
+        facts.peers.api_servers.extend([address]);
+        facts.peers.pods.insert(address, Vec::new());
+        examined(&facts).ids().contains(&"caller_locked_out")
+    };
+    assert_eq!([is_locked_out(-60), is_locked_out(-5)], [true, false]);
+}
+
+#[test]
 fn a_switch_to_enforce_shows_on_its_way_and_brings_no_refusals_along() {
     let seen = |patch| json!({"routes": routes(json!({"wouldRefuse": [refused(patch)]}))});
     let observed = seen(json!({"forwarded": true, "observed": 3}));

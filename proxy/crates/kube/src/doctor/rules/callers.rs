@@ -89,9 +89,18 @@ pub(crate) fn locked_out<'a>(
                 continue;
             }
             for refused in &route.would_refuse {
-                let is_accepted_since = accepted
-                    .iter()
-                    .any(|caller| caller.peer == refused.peer && caller.last_accepted >= refused.last_seen)
+                let is_peer_back = accepted.iter().any(|caller| {
+                    caller.peer == refused.peer && caller.last_accepted >= refused.last_seen
+                });
+                // An API server may have a credential for validating hooks, and none for mutating ones.
+                let is_route_back = sidecar
+                    .statuses()
+                    .flat_map(|(_, status)| &status.routes)
+                    .any(|seen| {
+                        seen.route == route.route && seen.last_accepted >= Some(refused.last_seen)
+                    });
+                let is_for_all_routes = refused.reason == Reason::UntrustedCertificate.as_str();
+                let is_accepted_since = (is_peer_back && (is_route_back || is_for_all_routes))
                     // The first release lists no callers.
                     || (status.callers.is_empty() && route.last_accepted >= Some(refused.last_seen));
                 let lacks_credential = reason_of(&refused.reason).is_some_and(|reason| {
