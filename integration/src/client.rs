@@ -210,7 +210,10 @@ impl Client {
     }
 
     pub fn try_connect(&self, address: SocketAddr) -> io::Result<Connection> {
-        let mut socket = TcpStream::connect(address)?;
+        self.handshake(TcpStream::connect(address)?)
+    }
+
+    pub fn handshake(&self, mut socket: TcpStream) -> io::Result<Connection> {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(Duration::from_secs(60)))?;
         let mut tls =

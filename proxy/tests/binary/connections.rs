@@ -9,15 +9,16 @@ use std::{
 use integration::*;
 use socket2::{Domain, Socket, Type};
 
+pub(crate) fn connect_from(from: [u8; 4], to: SocketAddr) -> TcpStream {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.bind(&SocketAddr::from((from, 0)).into()).unwrap();
+    socket.connect(&to.into()).unwrap();
+    socket.into()
+}
+
 /// From 50 loopback addresses, none of them the API server's.
 fn silent_connections(to: SocketAddr, count: usize) -> Vec<TcpStream> {
-    let connect = |index: usize| {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        let from = SocketAddr::from(([127, 0, 1, 1 + (index % 50) as u8], 0));
-        socket.bind(&from.into()).unwrap();
-        socket.connect(&to.into()).unwrap();
-        socket.into()
-    };
+    let connect = |index: usize| connect_from([127, 0, 1, 1 + (index % 50) as u8], to);
     (0..count).map(connect).collect()
 }
 

@@ -6,7 +6,10 @@ use integration::*;
 use rcgen::{CertificateParams, KeyPair};
 use rustls::version::{TLS12, TLS13};
 
-use crate::client_certificates::{connect, settings};
+use crate::{
+    client_certificates::{connect, settings},
+    connections::connect_from,
+};
 
 fn issue(ca: &Ca, name: &str, adjust: impl FnOnce(&mut CertificateParams)) -> Pair {
     ca.issue_with(&[name], KeyPair::generate().unwrap(), adjust)
@@ -124,6 +127,22 @@ fn a_certificate_that_was_accepted_is_known_again_when_the_settings_shut_it_out(
         eventually(reason, || verdict(&stage, &proxy, &pair) == reason);
         assert_eq!(locked_out(&proxy)[0]["reason"], reason);
     }
+}
+
+#[test]
+fn a_stranger_does_not_overwrite_the_refusal_of_an_accepted_address() {
+    let stage = Stage::default();
+    let proxy = stage.start(json!({}));
+    assert_eq!(proxy.send(&stage.call()).verdict(), "ok");
+    proxy.send(&stage.anonymous());
+    let elsewhere = connect_from([127, 0, 1, 1], proxy.address());
+    let mut stranger = proxy.client.handshake(elsewhere).unwrap();
+    stranger.send(&stage.anonymous());
+    let refused = &proxy.status()["routes"][0]["wouldRefuse"];
+    assert_eq!(
+        [&refused[0]["peer"], &refused[1]["peer"]],
+        ["127.0.0.1", "127.0.1.1"]
+    );
 }
 
 #[test]

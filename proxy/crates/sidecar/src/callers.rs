@@ -111,6 +111,11 @@ impl Callers {
         });
     }
 
+    pub(crate) fn has_accepted(&self, peer: IpAddr) -> bool {
+        let lists = self.0.lock();
+        lists.accepted.iter().any(|known| known.peer == peer)
+    }
+
     pub(crate) fn accepted(&self) -> Vec<status::Caller> {
         let lists = self.0.lock();
         let shown = lists.accepted.iter().map(|known| status::Caller {

@@ -145,7 +145,8 @@ struct Seen {
     accepted: u64,
     last_accepted: Option<SystemTime>,
     credential: Option<status::Credential>,
-    refused: BTreeMap<Reason, status::Refused>,
+    /// The latest for each reason. Strangers' are kept apart, so that they overwrite none from an accepted address.
+    refused: BTreeMap<(Reason, bool), status::Refused>,
 }
 
 impl RouteTraffic {
@@ -221,9 +222,11 @@ impl RouteTraffic {
         };
         self.callers
             .saw_refused(&self.name, refusal.reason, &latest, trail);
+        let is_stranger = !self.callers.has_accepted(peer);
+        let key = (refusal.reason, is_stranger);
         let mut seen = self.seen.lock();
-        let latest = latest.after(seen.refused.get(&refusal.reason));
-        seen.refused.insert(refusal.reason, latest);
+        let latest = latest.after(seen.refused.get(&key));
+        seen.refused.insert(key, latest);
     }
 
     pub(crate) fn status(&self) -> status::Route {
