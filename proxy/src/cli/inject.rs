@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     env, fs,
     path::{Path, PathBuf},
 };
@@ -61,6 +62,9 @@ pub(super) struct Args {
     /// Add a plain container, for clusters without native sidecars
     #[arg(long, help_heading = "Your settings")]
     plain_container: bool,
+    /// Add a PodMonitor for the sidecar's metrics, with any labels that your Prometheus selects monitors by
+    #[arg(long, value_name = "KEY=VALUE,...", num_args = 0..=1, require_equals = true, default_missing_value = "", value_parser = labels, help_heading = "Your settings")]
+    pod_monitor: Option<BTreeMap<String, String>>,
 
     /// How to keep pods from a webhook that cannot move to loopback [default: redirect, or network-policy where the input forbids that]
     #[arg(long, value_name = "HOW", help_heading = "When it asks")]
@@ -82,7 +86,7 @@ pub(super) struct Args {
     /// The Secret with the webhook's certificate
     #[arg(long, value_name = "NAME", help_heading = "When it asks")]
     tls_secret: Option<String>,
-    /// Its keys, if they are not tls.crt and tls.key
+    /// Its keys, to mount only those where the input does not tell them
     #[arg(long, value_name = "CERT,KEY", value_parser = key_pair, help_heading = "When it asks")]
     tls_keys: Option<(String, String)>,
     /// A Secret with only the webhook's CA, which the pod may get and watch
@@ -129,6 +133,14 @@ pub(super) struct UninjectArgs {
     files: Vec<PathBuf>,
 }
 
+fn labels(text: &str) -> Result<BTreeMap<String, String>, &'static str> {
+    let label = |entry: &str| match entry.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+        _ => Err("write KEY=VALUE, with commas between several"),
+    };
+    text.split_terminator(',').map(label).collect()
+}
+
 fn key_pair(text: &str) -> Result<(String, String), &'static str> {
     let keys = text
         .split_once(',')
@@ -156,6 +168,7 @@ pub(super) fn run(args: Args) -> Outcome {
         secret_mounts: args.mount_secret,
         config_map_mounts: args.mount_configmap,
         plain_container: args.plain_container,
+        pod_monitor: args.pod_monitor,
         profiles: args
             .profile
             .iter()

@@ -108,7 +108,9 @@ fn a_chain_past_the_limit_is_dropped_with_its_cause() {
     };
     assert_eq!(send(15).unwrap().verdict(), "ok");
     assert!(send(16).is_err());
-    proxy.process.output_with("a client chain of 17 certificates");
+    proxy
+        .process
+        .output_with("a client chain of 17 certificates");
 }
 
 #[test]

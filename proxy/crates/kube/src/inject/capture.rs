@@ -12,6 +12,7 @@ use super::{
     network_policy::{self, PolicyError},
     plain_port,
     redirect::{self, RedirectError},
+    surroundings,
     target::Target,
 };
 use crate::manifest::{CommandLine, Object, Pod, admits_port, find, policies_for};
@@ -102,7 +103,8 @@ impl TrafficCapture {
             ports if ports.is_empty() => None,
             ports => Some((ports, way()?)),
         };
-        let used = used_ports(target);
+        let mut used = used_ports(target);
+        used.extend(surroundings::taken_on_the_host(target, objects, FIRST_PORT));
         let mut free = (FIRST_PORT..=u16::MAX).filter(|port| !used.contains(port));
         let mut next_free = || free.next().ok_or(CaptureError::NoFreePort);
         let admin_port = next_free()?;

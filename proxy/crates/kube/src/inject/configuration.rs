@@ -12,8 +12,9 @@ use super::{
     Stage,
     aggregator::Aggregation,
     capture::TrafficCapture,
-    certificate::Certificate,
+    certificate::{Certificate, Keys},
     edit::merge,
+    metrics,
     sidecar::{CONFIG_DIRECTORY, TLS_DIRECTORY},
     target::{OriginError, Target},
 };
@@ -40,6 +41,7 @@ pub enum ConfigurationError {
 
 pub(super) fn generate(
     target: &Target<'_>,
+    objects: &[&Value],
     capture: &TrafficCapture,
     certificate: &Certificate,
     aggregation: Option<&Aggregation>,
@@ -51,6 +53,10 @@ pub(super) fn generate(
         .filter_map(|origin| origin.strip_prefix("https://")?.split([':', '/']).next());
     let hosts: BTreeSet<_> = hosts.collect();
     let tls = match certificate {
+        Certificate::Mounted {
+            keys: Keys::ByContent,
+            ..
+        } => json!({"directory": TLS_DIRECTORY}),
         Certificate::Mounted { .. } => {
             json!({"certFile": format!("{TLS_DIRECTORY}/tls.crt"), "keyFile": format!("{TLS_DIRECTORY}/tls.key")})
         }
@@ -77,7 +83,7 @@ pub(super) fn generate(
         "tls": tls,
         "upstream": upstream,
         "origins": origins,
-        "routes": routes(target, capture),
+        "routes": routes(target, objects, capture),
         "admin": {"listen": format!(":{}", capture.admin_port)},
     });
     merge(
@@ -108,7 +114,7 @@ pub(super) fn generate(
     Ok((text, config))
 }
 
-fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Vec<Value> {
+fn routes(target: &Target<'_>, objects: &[&Value], capture: &TrafficCapture) -> Vec<Value> {
     let mut by_path: BTreeMap<&str, Vec<&Hook<'_>>> = BTreeMap::new();
     for hook in target.all_hooks() {
         by_path.entry(&hook.path).or_default().push(hook);
@@ -141,7 +147,10 @@ fn routes(target: &Target<'_>, capture: &TrafficCapture) -> Vec<Value> {
         .probes()
         .into_iter()
         .filter(|probe| capture.takes_probes_of(probe.port, target));
-    for path in probed.filter_map(|probe| probe.path) {
+    let scraped = metrics::scrapes(target, objects)
+        .into_iter()
+        .map(|scrape| scrape.path);
+    for path in probed.filter_map(|probe| probe.path).chain(scraped) {
         let route = json!({"path": path, "type": "probe"});
         if !routes.contains(&route) {
             routes.push(route);

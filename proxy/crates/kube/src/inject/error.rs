@@ -79,7 +79,7 @@ impl WorkloadError {
             Self::Configuration(ConfigurationError::Origin(_))
             | Self::Aggregator(AggregatorError::NoNamespace) => &["--namespace", "NAMESPACE"],
             Self::Certificate(
-                CertificateError::KeysMissing { .. } | CertificateError::OtherKeys { .. },
+                CertificateError::KeysMissing { .. } | CertificateError::NoPem { .. },
             ) => &["--tls-keys", "CERT,KEY"],
             Self::Certificate(_) => &["--tls-secret", "NAME"],
             _ => &[],

@@ -1,5 +1,7 @@
 //! An injection as kustomize patches, for Argo CD and Flux, which cannot run a post-renderer.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -60,6 +62,39 @@ impl Component {
             ],
         }
     }
+}
+
+/// One copy of each object, since a patch finds its target by name. Also a line for each that had several.
+///
+/// Charts repeat an object to give it another state in a Helm hook. The copy that counts is the last that outlives an install.
+pub(super) fn without_repeats<'a>(objects: &[&'a Value]) -> (Vec<&'a Value>, Vec<String>) {
+    let is_for_leaving = |object: &Value| {
+        let mut events = object["metadata"]["annotations"]["helm.sh/hook"]
+            .text()
+            .split(',');
+        events.all(|event| event.trim().ends_with("-delete"))
+    };
+    let (mut kept, mut repeated) = (Vec::<&Value>::new(), BTreeSet::new());
+    for &object in objects {
+        let is_same = |other: &&mut &Value| {
+            (other.title(), &other["apiVersion"]) == (object.title(), &object["apiVersion"])
+        };
+        match kept.iter_mut().find(is_same) {
+            Some(earlier) if !object.name().is_empty() => {
+                repeated.insert(object.title());
+                if !is_for_leaving(object) {
+                    *earlier = object;
+                }
+            }
+            _ => kept.push(object),
+        }
+    }
+    let line = |title| {
+        format!(
+            "risk: {title}: the input has it more than once, and kustomize refuses such a base. Keep only the last copy that is not a Helm hook for deletion, which the patches are written for"
+        )
+    };
+    (kept, repeated.into_iter().map(line).collect())
 }
 
 /// JSON patch operations. Each change comes after a `test`, so that the build fails once the chart has moved on.

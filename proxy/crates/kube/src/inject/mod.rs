@@ -13,6 +13,7 @@ mod edit;
 mod error;
 mod injection;
 mod kustomize;
+mod metrics;
 mod network_policy;
 mod options;
 mod paths;
@@ -25,6 +26,7 @@ mod redirect;
 mod risks;
 mod scope;
 mod sidecar;
+mod surroundings;
 mod target;
 mod undo;
 
@@ -104,7 +106,8 @@ pub fn inject(input: &[u8], options: &Options) -> Result<Output<String>, Error> 
 
 pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Component>, Error> {
     let stream = Stream::parse(input)?;
-    let restored = Restored::new(&stream.objects())?;
+    let (objects, repeats) = kustomize::without_repeats(&stream.objects());
+    let restored = Restored::new(&objects)?;
     if restored.is_injected() {
         return Err(Error::AlreadyInjected);
     }
@@ -112,6 +115,7 @@ pub fn inject_as_component(input: &[u8], options: &Options) -> Result<Output<Com
         result: Plan { injections, .. },
         mut notes,
     } = plan(&restored, options)?;
+    notes.extend(repeats);
     if options.settings.stage() != Stage::Off {
         notes.push("risk: a `namespace:` in the kustomization that takes in this component would rewrite kube-system and default/kubernetes too; set it in a base".to_owned());
     }
@@ -145,7 +149,7 @@ fn inject_one(
     let capture = TrafficCapture::choose(target, objects, &options.image)
         .map_err(|error| problems.push(error.into()));
     let certificate =
-        certificate::find(target, objects).map_err(|error| problems.push(error.into()));
+        certificate::find(target, objects, notes).map_err(|error| problems.push(error.into()));
     if let (Err(error), Ok(_)) = (target.origins(), &aggregation) {
         problems.push(configuration::ConfigurationError::from(error).into());
     }
@@ -176,6 +180,7 @@ fn carry_out(
         .extend(target.hooks.iter().map(HookEntry::unchanged));
     let (file, config) = configuration::generate(
         target,
+        objects,
         &capture,
         &certificate,
         aggregation.as_ref(),
@@ -197,6 +202,8 @@ fn carry_out(
     if let Some(aggregation) = aggregation {
         aggregation.apply(target, &config, injection, notes)?;
     }
+    metrics::apply(target, objects, &config, injection, notes);
+    surroundings::fit(target, &config, injection, notes);
     risks::report(target, objects, &config, notes);
     Ok(())
 }

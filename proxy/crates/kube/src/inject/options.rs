@@ -1,4 +1,4 @@
-use std::str::FromStr;
+use std::{collections::BTreeMap, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,6 +41,8 @@ pub struct Settings {
     pub secret_mounts: Vec<Mount>,
     pub config_map_mounts: Vec<Mount>,
     pub plain_container: bool,
+    /// The labels of a PodMonitor for the sidecar, if there is to be one.
+    pub pod_monitor: Option<BTreeMap<String, String>>,
     pub profiles: Vec<Profile>,
     pub skip: Vec<String>,
     pub ignored_flags: Vec<String>,

@@ -7,7 +7,7 @@ use webhook_auth_proxy_config::Config;
 
 use super::{
     Injection, Notes,
-    certificate::Certificate,
+    certificate::{Certificate, Keys},
     edit::{EditError, at, container, merge, pod_spec, push},
     target::Target,
 };
@@ -118,7 +118,7 @@ pub(super) fn add(
         target.container["name"].text()
     ));
     notes.change(match certificate {
-        Certificate::Mounted { secret, cert_key, key_key } => format!("the sidecar serves {cert_key} and {key_key} from Secret {secret}"),
+        Certificate::Mounted { secret, keys } => format!("the sidecar serves {keys} from Secret {secret}"),
         Certificate::Followed { secret, is_ca } => {
             let what = if *is_ca { "issues its own leaf from the CA in" } else { "serves the certificate in" };
             format!("the sidecar {what} Secret {secret}, which the pod's service account must be able to get and watch")
@@ -226,19 +226,17 @@ fn volumes(
             identity,
         ),
     ];
-    if let Certificate::Mounted {
-        secret,
-        cert_key,
-        key_key,
-    } = certificate
-    {
-        // Optional, since some webhooks make it themselves; and just two keys, since some keep the CA's key beside them.
-        let items =
-            json!([{"key": cert_key, "path": "tls.crt"}, {"key": key_key, "path": "tls.key"}]);
+    if let Certificate::Mounted { secret, keys } = certificate {
+        // Optional, since some webhooks make it themselves.
+        let mut source = json!({"secretName": secret, "optional": true});
+        if let Keys::Named { cert, key } = keys {
+            source["items"] =
+                json!([{"key": cert, "path": "tls.crt"}, {"key": key, "path": "tls.key"}]);
+        }
         volumes.push((
             "tls".into(),
             TLS_DIRECTORY.into(),
-            json!({"secret": {"secretName": secret, "optional": true, "items": items}}),
+            json!({"secret": source}),
         ));
     }
     for (index, mount) in target.settings.secret_mounts.iter().enumerate() {

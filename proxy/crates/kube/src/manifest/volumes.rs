@@ -53,13 +53,25 @@ pub fn mounted_file<'a>(
         })
 }
 
-/// Each Secret that the container mounts, with where.
-pub fn mounted_secrets<'a>(pod: &Pod<'a>, container: &'a Value) -> Vec<(&'a str, &'a str)> {
+pub struct SecretMount<'a> {
+    pub name: &'a str,
+    pub directory: &'a str,
+    pub is_optional: bool,
+    /// Empty where every key is mounted.
+    pub items: &'a [Value],
+}
+
+pub fn mounted_secrets<'a>(pod: &Pod<'a>, container: &'a Value) -> Vec<SecretMount<'a>> {
     let of = |mount: &'a Value| {
         let secrets = sources(pod, mount)
             .into_iter()
             .filter(|(kind, ..)| *kind == "Secret");
-        secrets.map(|(_, name, _)| (name, mount["mountPath"].text()))
+        secrets.map(|(_, name, source)| SecretMount {
+            name,
+            directory: mount["mountPath"].text(),
+            is_optional: source["optional"] == true,
+            items: source["items"].items(),
+        })
     };
     container["volumeMounts"]
         .items()

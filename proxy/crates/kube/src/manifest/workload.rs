@@ -73,6 +73,13 @@ impl<'a> Pod<'a> {
             && has_all(selector, self.labels)
     }
 
+    pub fn annotations(&self) -> &'a Value {
+        match self.owner.kind() {
+            "Pod" => &self.owner["metadata"]["annotations"],
+            _ => &self.owner["spec"]["template"]["metadata"]["annotations"],
+        }
+    }
+
     pub fn is_on_host_network(&self) -> bool {
         self.spec["hostNetwork"] == true
     }

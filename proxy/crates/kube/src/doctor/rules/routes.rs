@@ -8,7 +8,7 @@ use crate::{
         report::{Finding, Kind},
         sidecar::Sidecar,
     },
-    manifest::Hook,
+    manifest::{Hook, Scrape},
     profile::Profile,
 };
 use webhook_auth_proxy_auth::{Foreseen, HookCall, Refusal, foresee_hook, foresee_probe};
@@ -115,9 +115,11 @@ pub(super) fn unused(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], facts: &Facts) 
         .config()
         .filter(|_| facts.sees_all_hooks() && (facts.is_live || !hooks.is_empty()))?;
     let probed = probed_paths(sidecar);
+    let scrapes = Scrape::all(&sidecar.pod, &facts.objects());
     let is_called = |route: &&Route| {
         let mut seen = sidecar.statuses().flat_map(|(_, status)| &status.routes);
         probed.contains(&route.path)
+            || scrapes.iter().any(|scrape| scrape.path == route.path)
             || hooks
                 .iter()
                 .any(|hook| config.route_for_review(&hook.path) == Some(route))

@@ -1,4 +1,10 @@
-//! Finds a certificate that the hooks' `caBundle` already trusts.
+//! Finds a certificate that the hooks' `caBundle` already trusts: first the Secret, then its keys.
+
+mod evidence;
+mod flags;
+mod keys;
+mod rights;
+mod secret;
 
 use std::{
     collections::BTreeSet,
@@ -7,10 +13,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::target::Target;
-use crate::manifest::{Flag, find as find_object, mounted_file, mounted_secrets};
-
-const STANDARD_KEYS: (&str, &str) = ("tls.crt", "tls.key");
+pub(super) use self::keys::Keys;
+use self::{rights::may, secret::Secret};
+use super::{Notes, target::Target};
+use crate::manifest::{Object, mounted_secrets};
 
 /// Why the webhook's certificate was not found.
 #[derive(Debug, thiserror::Error)]
@@ -25,130 +31,128 @@ pub enum CertificateError {
         key_key: String,
     },
     #[error(
+        "Secret {secret} is known to have only {held:?}, and the sidecar needs a certificate and a key in PEM. \
+        If it has those too, name them: --tls-keys CERT,KEY. Or name another Secret: --tls-secret NAME"
+    )]
+    NoPem {
+        secret: String,
+        held: BTreeSet<String>,
+    },
+    #[error(
         "its certificate {path} is not from one mounted Secret. Name one that the caBundle trusts with --tls-secret"
     )]
     NotFromOneSecret { path: PathBuf },
     #[error("{why}, and name it with --tls-secret")]
     Unavailable { why: String },
     #[error(
-        "it mounts the Secrets {names:?}. Name the one with its certificate: --tls-secret NAME"
+        "any of the Secrets {names:?} may have its certificate. Name the one that does: --tls-secret NAME"
     )]
     SeveralSecrets { names: BTreeSet<String> },
     #[error(
-        "it mounts no Secret. Name the one with its certificate (--tls-secret NAME) or with its CA (--ca-secret NAME)"
+        "no Secret in the input has its certificate, so that probably exists only in memory, where a sidecar cannot get it. \
+        Set the chart's values so that the webhook mounts its certificate from a Secret and the caBundle has that CA \
+        (look for cert-manager, certs or secretName), and inject again. \
+        If a Secret does have it, name that with --tls-secret NAME, or one with its CA with --ca-secret NAME"
     )]
-    NoSecret,
+    InMemory,
+    #[error(
+        "no Secret in the input has its certificate, but it may create Secrets, and so probably makes one as it starts. \
+        Find the name with `kubectl get secrets` where it runs, and add --tls-secret NAME, or --ca-secret NAME if that has only a CA. \
+        If there is none, the certificate exists only in memory: set the chart's values so that it comes from a Secret"
+    )]
+    MadeAtRunTime,
     #[error(
         "its certificate {value} is not from Secret {secret}. Name one that the caBundle trusts with --tls-secret"
     )]
     OutsideSecret { value: String, secret: String },
-    #[error(
-        "it reads {used:?} from Secret {secret} at {directory}, not tls.crt and tls.key. Add --tls-keys CERT,KEY"
-    )]
-    OtherKeys {
-        used: BTreeSet<String>,
-        secret: String,
-        directory: String,
-    },
 }
 
 pub(super) enum Certificate {
     Mounted {
         secret: String,
-        cert_key: String,
-        key_key: String,
+        keys: Keys,
     },
     /// Read through the API.
-    Followed { secret: String, is_ca: bool },
+    Followed {
+        secret: String,
+        is_ca: bool,
+    },
 }
 
 pub(super) fn find(
     target: &Target<'_>,
     objects: &[&Value],
+    notes: &mut Notes,
 ) -> Result<Certificate, CertificateError> {
     let settings = &target.settings;
-    let keys = settings
-        .tls_keys
-        .as_ref()
-        .map(|(cert, key)| (cert.as_str(), key.as_str()));
-    let found = match (
-        &settings.ca_secret,
-        &settings.tls_secret,
-        from_profile(target),
-    ) {
-        (Some(secret), _, _) => Certificate::Followed {
+    if let Some(secret) = &settings.ca_secret {
+        return Ok(Certificate::Followed {
             secret: secret.clone(),
             is_ca: true,
-        },
-        // Naming the Secret that the profile found must not lose the profile's keys.
-        (_, Some(named), Ok(Some(found)))
-            if keys.is_none()
-                && matches!(&found, Certificate::Mounted { secret, .. } if secret == named) =>
-        {
-            found
-        }
-        (_, Some(secret), _) => mounted(secret, keys.unwrap_or(STANDARD_KEYS)),
-        (_, _, from_profile) => match (from_profile?, keys) {
-            (Some(Certificate::Mounted { secret, .. }), Some(keys)) => mounted(&secret, keys),
-            (Some(found), _) => found,
-            (None, _) => only_mounted_secret(target, keys)?,
-        },
-    };
-    if let Certificate::Mounted {
-        secret,
-        cert_key,
-        key_key,
-    } = &found
-        && let Some(object) = find_object(objects, "Secret", target.namespace.as_deref(), secret)
-    {
-        let held: BTreeSet<_> = ["data", "stringData"]
-            .iter()
-            .filter_map(|field| object[field].as_object())
-            .flat_map(|data| data.keys())
-            .collect();
-        if !held.is_empty() && [cert_key, key_key].iter().any(|key| !held.contains(key)) {
-            return Err(CertificateError::KeysMissing {
-                secret: secret.clone(),
-                held: held.into_iter().cloned().collect(),
-                cert_key: cert_key.clone(),
-                key_key: key_key.clone(),
-            });
-        }
+        });
     }
-    Ok(found)
+    let (name, known_keys) = match (&settings.tls_secret, from_profile(target)) {
+        // Naming the Secret that the profile found must not lose the profile's keys.
+        (Some(named), Ok(Some(Certificate::Mounted { secret, keys }))) if secret == *named => {
+            (secret, Some(keys))
+        }
+        (Some(named), from_profile) => {
+            if !evidence::is_mentioned(named, objects) {
+                notes.risk(format_args!("nothing in the input makes or names Secret {named}. Unless it has a certificate that the caBundle trusts, every call fails, in observe too"));
+            }
+            // A profile that speaks of an unmounted Secret means one of the standard form.
+            let is_standard = matches!(
+                from_profile,
+                Ok(Some(Certificate::Followed { .. })) | Err(CertificateError::Unavailable { .. })
+            );
+            (named.clone(), is_standard.then(Keys::standard))
+        }
+        (None, Ok(Some(Certificate::Mounted { secret, keys }))) => (secret, Some(keys)),
+        (None, Ok(Some(followed))) => return Ok(followed),
+        (None, Ok(None)) => (evidence::choose(target, objects, notes)?, None),
+        // It may copy its files from a Secret that it does not mount.
+        (None, Err(error @ CertificateError::NotFromOneSecret { .. })) => {
+            let chosen = evidence::choose(target, objects, notes).ok();
+            let unmounted = chosen.filter(|name| !is_mounted(name, target));
+            (unmounted.ok_or(error)?, None)
+        }
+        (None, Err(error)) => return Err(error),
+    };
+    let secret = Secret::named(&name, target, objects);
+    let keys = keys::choose(target, &secret, known_keys, notes)?;
+    if keys == Keys::ByContent && is_read_through_the_api(&name, target, objects) {
+        return Ok(Certificate::Followed {
+            secret: name,
+            is_ca: false,
+        });
+    }
+    Ok(Certificate::Mounted { secret: name, keys })
 }
 
-fn mounted(secret: &str, (cert_key, key_key): (&str, &str)) -> Certificate {
-    Certificate::Mounted {
-        secret: secret.into(),
-        cert_key: cert_key.into(),
-        key_key: key_key.into(),
-    }
+/// Such a webhook changes its certificate and the `caBundle` at once, and a mounted copy would lag by a minute.
+fn is_read_through_the_api(name: &str, target: &Target<'_>, objects: &[&Value]) -> bool {
+    !is_mounted(name, target)
+        && ["get", "watch"]
+            .iter()
+            .all(|verb| may(target, objects, verb, name).is_some())
+}
+
+fn is_mounted(name: &str, target: &Target<'_>) -> bool {
+    let mounts = mounted_secrets(&target.pod, target.container);
+    mounts.iter().any(|mount| mount.name == name)
 }
 
 fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, CertificateError> {
     let (hints, command_line) = (&target.profile.certificate, &target.command_line);
-    let in_directory = hints.directory.read(command_line).map(|directory| {
-        (
-            Path::new(directory).join(STANDARD_KEYS.0),
-            Path::new(directory).join(STANDARD_KEYS.1),
-        )
-    });
     let named = hints
         .cert_file
         .read(command_line)
-        .zip(hints.key_file.read(command_line))
-        .map(|(cert, key)| (cert.into(), key.into()));
-    if let Some((cert, key)) = named.or(in_directory) {
-        let in_secret = |path| {
-            mounted_file(&target.pod, target.container, path).filter(|file| file.kind == "Secret")
-        };
-        return match in_secret(&cert).zip(in_secret(&key)) {
-            Some((cert, key)) if cert.name == key.name => {
-                Ok(Some(mounted(cert.name, (&cert.key, &key.key))))
-            }
-            _ => Err(CertificateError::NotFromOneSecret { path: cert.clone() }),
-        };
+        .zip(hints.key_file.read(command_line));
+    if let Some((cert, key)) = named {
+        return in_one_secret(target, cert.as_ref(), key.as_ref()).map(Some);
+    }
+    if let Some(directory) = hints.directory.read(command_line) {
+        return in_directory(target, directory.as_ref()).map(Some);
     }
     let followed = [(&hints.secret, false), (&hints.ca_secret, true)]
         .into_iter()
@@ -163,72 +167,43 @@ fn from_profile(target: &Target<'_>) -> Result<Option<Certificate>, CertificateE
     }
 }
 
-fn only_mounted_secret(
-    target: &Target<'_>,
-    keys: Option<(&str, &str)>,
-) -> Result<Certificate, CertificateError> {
-    let mounts = mounted_secrets(&target.pod, target.container);
-    let names: BTreeSet<_> = mounts.iter().map(|(name, _)| *name).collect();
-    let (secret, directory) = match mounts.first() {
-        Some(&only) if names.len() == 1 => only,
-        Some(_) => {
-            return Err(CertificateError::SeveralSecrets {
-                names: names.into_iter().map(str::to_owned).collect(),
-            });
-        }
-        None => return Err(CertificateError::NoSecret),
-    };
-    // Files that its flags name in there tell whether the standard keys are a safe guess.
-    let in_secret = |path: &str| {
-        mounted_file(&target.pod, target.container, Path::new(path))
-            .filter(|file| file.name == secret)
-            .map(|file| file.key)
-    };
-    let used: BTreeSet<_> = target
-        .command_line
-        .flags
-        .iter()
-        .filter_map(|flag| in_secret(&flag.value))
-        .filter(|key| !key.is_empty() && key != "ca.crt")
-        .collect();
-    let is_elsewhere = |flag: &&Flag<'_>| {
-        names_own_certificate(flag)
-            && !mounts
-                .iter()
-                .any(|(_, directory)| Path::new(&flag.value).starts_with(directory))
-    };
-    if let Some(Flag { value, .. }) = target
-        .command_line
-        .flags
-        .iter()
-        .find(is_elsewhere)
-        .filter(|_| used.is_empty())
-    {
-        return Err(CertificateError::OutsideSecret {
-            value: value.clone(),
-            secret: secret.to_owned(),
-        });
-    }
-    // The volume's `items` may give other keys the standard names.
-    let key_of = |file| in_secret(&format!("{directory}/{file}"));
-    match (keys, key_of(STANDARD_KEYS.0).zip(key_of(STANDARD_KEYS.1))) {
-        (Some(keys), _) => Ok(mounted(secret, keys)),
-        (None, Some((cert, key))) if used.is_empty() || used.contains(&cert) => {
-            Ok(mounted(secret, (&cert, &key)))
-        }
-        _ if used.contains(STANDARD_KEYS.0) => Ok(mounted(secret, STANDARD_KEYS)),
-        _ => Err(CertificateError::OtherKeys {
-            used,
-            secret: secret.to_owned(),
-            directory: directory.to_owned(),
-        }),
+/// The files have the standard names, unless flags such as `--webhook-cert-name` give them others.
+fn in_directory(target: &Target<'_>, directory: &Path) -> Result<Certificate, CertificateError> {
+    let pair = |cert, key| in_one_secret(target, &directory.join(cert), &directory.join(key));
+    match flags::file_names(&target.command_line) {
+        (Some(cert), Some(key)) => pair(cert, key),
+        (None | Some(keys::CERT), None | Some(keys::KEY)) => pair(keys::CERT, keys::KEY),
+        // One such flag alone may as well be the name of an object.
+        _ => match pair(keys::CERT, keys::KEY)? {
+            Certificate::Mounted { secret, .. } => Ok(Certificate::Mounted {
+                secret,
+                keys: Keys::ByContent,
+            }),
+            followed => Ok(followed),
+        },
     }
 }
 
-fn names_own_certificate(flag: &Flag<'_>) -> bool {
-    let words = flag.words();
-    let has_any = |wanted: &[&str]| words.split(' ').any(|word| wanted.contains(&word));
-    flag.value.starts_with('/')
-        && has_any(&["cert", "certs", "certificate", "crt"])
-        && !has_any(&["ca", "client", "metrics", "ssl"])
+fn in_one_secret(
+    target: &Target<'_>,
+    cert: &Path,
+    key: &Path,
+) -> Result<Certificate, CertificateError> {
+    match flags::secret_at(target, cert).zip(flags::secret_at(target, key)) {
+        Some((cert, key)) if cert.name == key.name => Ok(Certificate::Mounted {
+            secret: cert.name.to_owned(),
+            keys: Keys::named(&cert.key, &key.key),
+        }),
+        _ => Err(CertificateError::NotFromOneSecret { path: cert.into() }),
+    }
+}
+
+/// The namespace's objects of one kind.
+fn nearby<'a>(
+    kind: &str,
+    target: &Target<'_>,
+    objects: &[&'a Value],
+) -> impl Iterator<Item = &'a Value> {
+    let all = objects.iter().copied();
+    all.filter(move |object| object.kind() == kind && object.may_be_in(target.namespace.as_deref()))
 }

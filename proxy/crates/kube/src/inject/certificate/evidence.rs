@@ -1,0 +1,426 @@
+//! Chooses the Secret that has the webhook's certificate, and says on what grounds.
+
+use std::{collections::BTreeSet, fmt, path::Path};
+
+use serde_json::Value;
+
+use super::{
+    CertificateError, Notes, Secret, Target,
+    flags::{self, Part, Words},
+    nearby,
+    rights::{Grant, may},
+    secret::serving_secret_of,
+};
+use crate::manifest::{
+    CommandLine, Flag, Object, Pod, SecretMount, WORKLOAD_KINDS, mounted_secrets,
+};
+
+/// A reason to think that a Secret is the one. The weakest comes first.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Clue {
+    Mounted,
+    NamedAfterService,
+    WritablePlaceholder,
+    WritableByName,
+    NamedBy(String),
+    MountedForTls,
+    MountedForTheWebhook,
+    // Each of the rest settles it.
+    NamedAsTheWebhooksBy(String),
+    ReadBy(String),
+    LeafForHost(String),
+    IssuedForHostBy(String),
+    FitsBundle,
+    GivesBundle(String),
+}
+
+impl Clue {
+    fn is_proof(&self) -> bool {
+        *self > Self::MountedForTheWebhook
+    }
+
+    fn is_a_mount(&self) -> bool {
+        matches!(
+            self,
+            Self::Mounted | Self::MountedForTls | Self::MountedForTheWebhook
+        )
+    }
+}
+
+impl fmt::Display for Clue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mounted | Self::MountedForTls | Self::MountedForTheWebhook => {
+                f.write_str("the webhook mounts it")
+            }
+            Self::NamedAfterService => f.write_str("it is named after the Service"),
+            Self::WritablePlaceholder => f.write_str("it is empty and the webhook may fill it"),
+            Self::WritableByName => f.write_str("a role lets the webhook write it"),
+            Self::NamedBy(flag) | Self::NamedAsTheWebhooksBy(flag) => write!(f, "{flag} names it"),
+            Self::ReadBy(flag) => write!(f, "{flag} reads from it"),
+            Self::LeafForHost(host) => write!(f, "it has a certificate for {host}"),
+            Self::IssuedForHostBy(source) => write!(f, "{source} fills it for the webhook's name"),
+            Self::FitsBundle => f.write_str("its certificate fits the caBundle"),
+            Self::GivesBundle(source) => write!(f, "{source} gives the caBundle"),
+        }
+    }
+}
+
+struct Candidate<'a> {
+    name: &'a str,
+    /// The strongest first.
+    clues: Vec<Clue>,
+}
+
+impl Candidate<'_> {
+    fn proofs(&self) -> usize {
+        self.clues.iter().filter(|clue| clue.is_proof()).count()
+    }
+
+    /// Which flag or object gave a clue must not break a tie.
+    fn rank(&self) -> Vec<Clue> {
+        let nameless = |clue: &Clue| match clue {
+            Clue::NamedBy(_) => Clue::NamedBy(String::new()),
+            Clue::NamedAsTheWebhooksBy(_) => Clue::NamedAsTheWebhooksBy(String::new()),
+            Clue::ReadBy(_) => Clue::ReadBy(String::new()),
+            Clue::LeafForHost(_) => Clue::LeafForHost(String::new()),
+            Clue::IssuedForHostBy(_) => Clue::IssuedForHostBy(String::new()),
+            Clue::GivesBundle(_) => Clue::GivesBundle(String::new()),
+            other => other.clone(),
+        };
+        self.clues.iter().map(nameless).collect()
+    }
+
+    fn grounds(&self) -> String {
+        let strongest = self.clues.iter().take(2).map(ToString::to_string);
+        strongest.collect::<Vec<_>>().join(", and ")
+    }
+}
+
+pub(super) fn choose(
+    target: &Target<'_>,
+    objects: &[&Value],
+    notes: &mut Notes,
+) -> Result<String, CertificateError> {
+    let search = Search::new(target, objects);
+    let mut candidates = search.candidates();
+    candidates.sort_by_cached_key(Candidate::rank);
+    let Some(best) = candidates.pop() else {
+        return Err(search.why_none());
+    };
+    let (name, grounds) = (best.name, best.grounds());
+    if best.clues.iter().all(Clue::is_a_mount)
+        && flags::reading(target, name).is_empty()
+        && let Some(flag) = search.reads_from_elsewhere()
+    {
+        return Err(CertificateError::OutsideSecret {
+            value: flag.value.clone(),
+            secret: name.to_owned(),
+        });
+    }
+    let tied = candidates
+        .iter()
+        .filter(|other| other.rank() == best.rank());
+    let names: BTreeSet<_> = tied.chain([&best]).map(|one| one.name.to_owned()).collect();
+    if names.len() > 1 {
+        return Err(CertificateError::SeveralSecrets { names });
+    }
+
+    let rival_proofs = candidates.iter().map(Candidate::proofs).max();
+    if best.proofs() > rival_proofs.unwrap_or(0) {
+        notes.change(format_args!("chooses Secret {name}: {grounds}"));
+    } else if candidates.is_empty() && search.is_needed_for_tls(&best) {
+        notes.change(format_args!(
+            "guesses Secret {name}: it is the only one for TLS that the webhook mounts"
+        ));
+    } else {
+        notes.risk(format_args!("Secret {name} is a guess: {grounds}. If the webhook serves another certificate, every call fails, in observe too; name the right one with --tls-secret"));
+    }
+    Ok(name.to_owned())
+}
+
+/// Whether any object has this name anywhere in it, as a whole.
+pub(super) fn is_mentioned(name: &str, objects: &[&Value]) -> bool {
+    fn mentions(value: &Value, name: &str) -> bool {
+        match value {
+            Value::String(text) => text
+                .split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '.'))
+                .any(|word| word == name),
+            Value::Array(items) => items.iter().any(|item| mentions(item, name)),
+            Value::Object(fields) => fields.values().any(|field| mentions(field, name)),
+            _ => false,
+        }
+    }
+    objects.iter().any(|object| mentions(object, name))
+}
+
+struct Search<'s, 'a> {
+    target: &'s Target<'a>,
+    objects: &'s [&'a Value],
+    mounts: Vec<SecretMount<'a>>,
+    /// The names that the API server may check the certificate for.
+    hosts: BTreeSet<String>,
+    /// Of whatever runs once, and may make certificates: Jobs and init containers.
+    setup: Vec<(&'a Value, CommandLine<'a>)>,
+}
+
+impl<'s, 'a> Search<'s, 'a> {
+    fn new(target: &'s Target<'a>, objects: &'s [&'a Value]) -> Self {
+        let mut hosts: BTreeSet<_> = target.all_hooks().map(|hook| hook.host().into()).collect();
+        if let (true, Some(namespace)) = (hosts.is_empty(), &target.namespace) {
+            let services = target.service_ports().map(|(service, _)| service.name());
+            hosts.extend(services.map(|name| format!("{name}.{namespace}.svc")));
+        }
+        let jobs = nearby("Job", target, objects)
+            .flat_map(|job| Pod::of(job).containers().map(move |one| (job, one)));
+        let early = target.pod.spec["initContainers"].items().iter();
+        let setup = jobs.chain(early.map(|one| (target.pod.owner, one)));
+        Self {
+            target,
+            objects,
+            mounts: mounted_secrets(&target.pod, target.container),
+            hosts,
+            setup: setup
+                .map(|(owner, container)| (owner, CommandLine::of(container)))
+                .collect(),
+        }
+    }
+
+    fn candidates(&self) -> Vec<Candidate<'_>> {
+        let (target, objects) = (self.target, self.objects);
+        let setup = self.setup.iter().map(|(_, line)| line);
+        let flags = setup
+            .chain([&target.command_line])
+            .flat_map(|line| &line.flags);
+        let roles = ["Role", "ClusterRole"].map(|kind| nearby(kind, target, objects));
+        let rules = roles
+            .into_iter()
+            .flatten()
+            .flat_map(|role| role["rules"].items());
+
+        let mut names: BTreeSet<&str> = self.mounts.iter().map(|mount| mount.name).collect();
+        names.extend(nearby("Secret", target, objects).map(Object::name));
+        names.extend(
+            nearby("Certificate", target, objects).map(|one| one["spec"]["secretName"].text()),
+        );
+        names.extend(
+            target
+                .services
+                .iter()
+                .filter_map(|one| serving_secret_of(one)),
+        );
+        names.extend(flags.filter_map(secret_named_by));
+        names.extend(
+            rules
+                .flat_map(|rule| rule["resourceNames"].items())
+                .map(Object::text),
+        );
+        names.remove("");
+
+        let candidate = |name| {
+            let secret = Secret::named(name, target, objects);
+            let mut clues = self.clues_in_content(&secret);
+            clues.extend(self.clues_in_use(&secret));
+            clues.sort_by(|one, other| other.cmp(one));
+            (!clues.is_empty()).then_some(Candidate { name, clues })
+        };
+        names.into_iter().filter_map(candidate).collect()
+    }
+
+    /// From what it holds, or will hold.
+    fn clues_in_content(&self, secret: &Secret<'_>) -> Vec<Clue> {
+        let mut clues = Vec::new();
+        let held = secret.dns_names();
+        if let Some(host) = self.host_among(held.iter().map(String::as_str)) {
+            clues.push(Clue::LeafForHost(host.to_owned()));
+            let mut hooks = self.target.hooks.iter();
+            if hooks.any(|hook| secret.fits_bundle(&hook.spec["clientConfig"]["caBundle"])) {
+                clues.push(Clue::FitsBundle);
+            }
+        }
+        if let Some(certificate) = secret.certificate.filter(|one| self.is_for_a_host(one)) {
+            clues.push(Clue::IssuedForHostBy(certificate.title()));
+            let is_the_source = |owner: &Value| {
+                let from =
+                    owner["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].text();
+                from.rsplit('/').next() == Some(certificate.name())
+            };
+            if self
+                .target
+                .hooks
+                .iter()
+                .any(|hook| is_the_source(hook.owner))
+            {
+                clues.push(Clue::GivesBundle(certificate.title()));
+            }
+        }
+        let is_called = |service: &&Value| {
+            let prefix = format!("{}.", service.name());
+            self.hosts.iter().any(|host| host.starts_with(&prefix))
+        };
+        let generator = self.setup.iter().find(|(_, line)| {
+            let values = line.flags.iter().flat_map(|flag| flag.value.split(','));
+            let mut named = line.flags.iter().filter_map(secret_named_by);
+            named.any(|name| name == secret.name) && self.host_among(values).is_some()
+        });
+        let generator = generator.map(|(owner, _)| *owner);
+        let issuer = secret.service.filter(is_called).or(generator);
+        clues.extend(issuer.map(|issuer| Clue::IssuedForHostBy(issuer.title())));
+        clues
+    }
+
+    /// From what the webhook does with it.
+    fn clues_in_use(&self, secret: &Secret<'_>) -> Vec<Clue> {
+        let mut clues = Vec::from_iter(self.mount_clue(secret));
+        if self.is_for_something_else(secret) {
+            return clues;
+        }
+        let (flags, name) = (&self.target.command_line.flags, Words::of(secret.name));
+        let reads_it = |flag: &&Flag<'_>| {
+            flags::part(flag) == Some(Part::Certificate) && self.leads_into(flag, secret.name)
+        };
+        let reader = flags.iter().find(reads_it);
+        clues.extend(reader.map(|flag| Clue::ReadBy(flag.name.into())));
+
+        let naming = flags
+            .iter()
+            .filter(|flag| secret_named_by(flag) == Some(secret.name));
+        let naming = naming.filter_map(|flag| {
+            let words = Words::of_flag(flag);
+            let is_tls = words.are_about_tls() || name.are_about_tls();
+            if is_tls && words.are_about_the_webhook() {
+                Some(Clue::NamedAsTheWebhooksBy(flag.name.into()))
+            } else {
+                is_tls.then(|| Clue::NamedBy(flag.name.into()))
+            }
+        });
+        clues.extend(naming.max());
+
+        if name.are_about_tls() && !name.are_about_something_else() {
+            clues.extend(self.clues_in_rights(secret));
+        }
+        clues
+    }
+
+    fn clues_in_rights(&self, secret: &Secret<'_>) -> Vec<Clue> {
+        let grants =
+            ["update", "patch"].map(|verb| may(self.target, self.objects, verb, secret.name));
+        let mut clues = match grants.into_iter().max().flatten() {
+            Some(Grant::ByName) => vec![Clue::WritableByName],
+            Some(Grant::AnySecret) if secret.is_placeholder() && !self.is_anothers(secret) => {
+                vec![Clue::WritablePlaceholder]
+            }
+            _ => return Vec::new(),
+        };
+        let stem = secret.name.rsplit_once('-').map(|(stem, _)| stem);
+        if self.hosts.iter().any(|host| host.split('.').next() == stem) {
+            clues.push(Clue::NamedAfterService);
+        }
+        clues
+    }
+
+    fn mount_clue(&self, secret: &Secret<'_>) -> Option<Clue> {
+        let mount = self.mounts.iter().find(|mount| mount.name == secret.name)?;
+        let words = Words::of(&format!("{} {}", mount.name, mount.directory));
+        let is_made = secret.object.is_some() || secret.filled_by().is_some();
+        if words.are_about_something_else() && mount.is_optional && !is_made {
+            // A feature that is off, such as TLS between replicas.
+            return None;
+        }
+        if !words.are_about_tls() {
+            let read = flags::reading(self.target, secret.name);
+            let is_a_setting = |(flag, _): &(&Flag<'_>, String)| flags::part(flag).is_none();
+            return (read.is_empty() || !read.iter().all(is_a_setting)).then_some(Clue::Mounted);
+        }
+        Some(
+            if words.are_about_something_else() || self.is_for_something_else(secret) {
+                Clue::Mounted
+            } else if words.are_about_the_webhook() {
+                Clue::MountedForTheWebhook
+            } else {
+                Clue::MountedForTls
+            },
+        )
+    }
+
+    /// Whether the input shows a certificate in it, and that is not for the webhook's name.
+    fn is_for_something_else(&self, secret: &Secret<'_>) -> bool {
+        let held = secret.dns_names();
+        match secret.certificate {
+            Some(certificate) => !self.is_for_a_host(certificate),
+            None => !held.is_empty() && self.host_among(held.iter().map(String::as_str)).is_none(),
+        }
+    }
+
+    /// Whether another workload mounts or names it.
+    fn is_anothers(&self, secret: &Secret<'_>) -> bool {
+        let pods = Pod::all(self.objects, &WORKLOAD_KINDS);
+        let others = pods.iter().filter(|pod| pod.owner != self.target.pod.owner);
+        let specs: Vec<_> = others.map(|pod| pod.spec).collect();
+        is_mentioned(secret.name, &specs)
+    }
+
+    /// Whether the webhook cannot start without it, and mounts it under a name that speaks of TLS.
+    fn is_needed_for_tls(&self, candidate: &Candidate<'_>) -> bool {
+        let mut mounts = self.mounts.iter();
+        mounts.any(|mount| mount.name == candidate.name && !mount.is_optional)
+            && candidate.clues.first() >= Some(&Clue::MountedForTls)
+    }
+
+    fn is_for_a_host(&self, certificate: &Value) -> bool {
+        let names = certificate["spec"]["dnsNames"].items().iter();
+        self.host_among(names.map(Object::text)).is_some()
+    }
+
+    fn host_among<'n>(&self, mut names: impl Iterator<Item = &'n str>) -> Option<&str> {
+        let covers = |name: &str, host: &str| match name.strip_prefix("*.") {
+            Some(domain) => host.split_once('.').is_some_and(|(_, rest)| rest == domain),
+            None => name.eq_ignore_ascii_case(host),
+        };
+        let host = names.find_map(|name| self.hosts.iter().find(|host| covers(name, host)));
+        host.map(String::as_str)
+    }
+
+    fn leads_into(&self, flag: &Flag<'_>, secret: &str) -> bool {
+        let path = Path::new(&flag.value);
+        let mut mounts = self.mounts.iter().filter(|mount| mount.name == secret);
+        flags::secret_at(self.target, path).is_some_and(|file| file.name == secret)
+            || mounts.any(|mount| Path::new(mount.directory) == path)
+    }
+
+    /// A flag that says that the certificate is in a place that no Secret fills.
+    fn reads_from_elsewhere(&self) -> Option<&Flag<'a>> {
+        self.target.command_line.flags.iter().find(|flag| {
+            let mut directories = self.mounts.iter().map(|mount| Path::new(mount.directory));
+            let path = Path::new(&flag.value);
+            flags::part(flag) == Some(Part::Certificate)
+                && path.is_absolute()
+                && !directories
+                    .any(|mounted| path.starts_with(mounted) || mounted.starts_with(path))
+        })
+    }
+
+    fn why_none(&self) -> CertificateError {
+        if may(self.target, self.objects, "create", "") == Some(Grant::AnySecret) {
+            return CertificateError::MadeAtRunTime;
+        }
+        match self.reads_from_elsewhere() {
+            Some(flag) => CertificateError::NotFromOneSecret {
+                path: flag.value.clone().into(),
+            },
+            None => CertificateError::InMemory,
+        }
+    }
+}
+
+/// The value of a flag such as `--webhook-secret-name`, unless that is for a CA or a client.
+fn secret_named_by<'f>(flag: &'f Flag<'_>) -> Option<&'f str> {
+    let words = Words::of_flag(flag);
+    let is_a_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    let names_one = words.has_any(&["secret"])
+        && !words.has_any(&["namespace", "key"])
+        && !words.are_about_something_else()
+        && !matches!(flag.value.as_str(), "" | "true" | "false")
+        && flag.value.chars().all(is_a_name);
+    names_one.then_some(&flag.value)
+}
