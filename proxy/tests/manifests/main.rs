@@ -3,6 +3,7 @@
 mod admission_config;
 mod aggregator;
 mod bypass;
+mod certificate;
 mod discovery;
 mod doctor;
 mod doctor_aggregator;
@@ -12,9 +13,12 @@ mod profiles;
 mod questions;
 mod settings;
 mod sidecar;
+mod surroundings;
 mod unseen;
 
 use integration::*;
+
+use self::unseen::case;
 
 pub fn product() -> Manifests {
     Manifests::product("demo")
@@ -56,4 +60,13 @@ pub fn https_probe(path: &str) -> Value {
 
 pub fn conversion() -> Value {
     widget_definition(json!({"service": {"name": "hook", "namespace": "demo", "path": "/convert"}}))
+}
+
+/// The risk lines of an injection that succeeds.
+#[track_caller]
+pub fn risks(manifests: &Manifests, flags: &[&str]) -> String {
+    let ran = manifests.try_inject(flags);
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    let lines = ran.stderr.split_inclusive('\n');
+    lines.filter(|line| line.starts_with("risk: ")).collect()
 }
