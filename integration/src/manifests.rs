@@ -120,7 +120,7 @@ impl Manifests {
         let generated = self.0.iter().filter(|object| {
             object["metadata"]["name"]
                 .as_str()
-                .is_some_and(|name| name.ends_with("-webhook-auth-proxy"))
+                .is_some_and(|name| name.contains("-webhook-auth-proxy"))
         });
         generated
             .filter_map(|object| object["data"]["config.yaml"].as_str())

@@ -36,7 +36,7 @@ fn as_kubectl_reads(text: &str) -> Manifests {
 }
 
 /// Injects, checks the configurations, undoes it, and has the server validate the result strictly.
-fn assert_survives(cluster: &Cluster, text: &str, flags: &[&str]) {
+fn validated(cluster: &Cluster, text: &str, flags: &[&str]) -> String {
     let output = inject(text, flags).succeeds();
     let (injected, files) = (Manifests::parse(&output), Volume::default());
     assert!(!injected.config_files().is_empty());
@@ -54,12 +54,6 @@ fn assert_survives(cluster: &Cluster, text: &str, flags: &[&str]) {
     assert!(
         as_kubectl_reads(&cli(&["uninject"], &output).succeeds()) == as_kubectl_reads(text),
         "the round trip"
-    );
-    let states = doctor(&["-f", "-"], &output);
-    assert!(
-        flags.contains(&"none") || states.states().iter().all(|state| *state == "observing"),
-        "{:#}",
-        states.0
     );
 
     for namespace in injected
@@ -85,6 +79,17 @@ fn assert_survives(cluster: &Cluster, text: &str, flags: &[&str]) {
         .collect();
     assert_eq!(complaints, [""; 0]);
     assert_contains(&ran.stdout, &["deployment.apps/", "-webhook-auth-proxy"]);
+    output
+}
+
+fn assert_survives(cluster: &Cluster, text: &str, flags: &[&str]) {
+    let output = validated(cluster, text, flags);
+    let states = doctor(&["-f", "-"], &output);
+    assert!(
+        flags.contains(&"none") || states.states().iter().all(|state| *state == "observing"),
+        "{:#}",
+        states.0
+    );
 }
 
 fn started() -> Cluster {
@@ -146,6 +151,35 @@ fn real_products_survive() {
         count += 1;
     }
     assert!(count > 0);
+}
+
+#[test]
+#[ignore = "needs WEBHOOK_CHARTS, a directory of rendered charts that no profile knows"]
+fn charts_without_a_profile_survive() {
+    let directory = PathBuf::from(std::env::var_os("WEBHOOK_CHARTS").unwrap());
+    let cluster = started();
+    let (mut injected, mut stopped) = (0, 0);
+    for entry in fs::read_dir(directory).unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_none_or(|ending| ending != "yaml") {
+            continue;
+        }
+        let text = fs::read_to_string(&path).unwrap();
+        let ran = inject(&text, &[]);
+        println!("{}: exit {}", path.file_name().unwrap().display(), ran.code);
+        if ran.code == 0 {
+            validated(&cluster, &text, &[]);
+            injected += 1;
+        } else {
+            // A stop names a flag that leads on.
+            ran.fails_with(&[" --"]);
+            stopped += 1;
+        }
+    }
+    assert!(
+        injected > 2 * stopped,
+        "{injected} injected, {stopped} stopped"
+    );
 }
 
 #[test]
