@@ -193,8 +193,11 @@ impl RouteTraffic {
         self.callers.saw_accepted(&self.name, peer, trail, now);
         let mut seen = self.seen.lock();
         seen.accepted += 1;
-        seen.last_accepted = Some(now);
-        seen.credential = trail.evidence.credential;
+        // An open conversion on an admission route says nothing about the API server's credential.
+        if trail.evidence.credential.is_some() || self.kind != Some(RouteType::Admission) {
+            seen.last_accepted = Some(now);
+            seen.credential = trail.evidence.credential;
+        }
     }
 
     pub(crate) fn saw_refused(
