@@ -28,7 +28,7 @@ fn injected(mode: &str) -> Manifests {
 }
 
 /// A running pod for each patch to a `/status` as the first release writes it.
-fn cluster(manifests: Manifests, patches: &[Value]) -> Facts {
+pub(crate) fn cluster(manifests: Manifests, patches: &[Value]) -> Facts {
     let mut facts = Facts::new(true, None);
     for (index, patch) in patches.iter().enumerate() {
         let template = manifests.get("Deployment")["spec"]["template"].clone();
@@ -69,7 +69,7 @@ fn accepted(peer: &str, when: i64, days_left: i64) -> Value {
     json!({"callers": [caller], "routes": routes(json!({"lastAccepted": at(when), "credential": "certificate"}))})
 }
 
-fn examined(facts: &Facts) -> Report {
+pub(crate) fn examined(facts: &Facts) -> Report {
     Report(json!(examine(facts, Duration::from_secs(3600))))
 }
 

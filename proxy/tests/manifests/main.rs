@@ -8,6 +8,7 @@ mod discovery;
 mod doctor;
 mod doctor_aggregator;
 mod doctor_callers;
+mod doctor_caveats;
 mod formats;
 mod profiles;
 mod questions;

@@ -18,7 +18,7 @@ pub enum ManifestsError {
 /// All that was read, from a cluster or from manifests.
 pub struct Facts {
     pub objects: Vec<Value>,
-    /// By a Pod's title: its sidecar's `/status`, where that could be read.
+    /// Each sidecar's `/status`, where that could be read, by the sidecar's title in its Pod.
     pub statuses: BTreeMap<String, Status>,
     pub peers: Peers,
     pub is_live: bool,

@@ -46,10 +46,12 @@ pub(crate) fn hosts(facts: &Facts) -> Result<BTreeMap<String, Behind>, HostsErro
 
     let mut found = Vec::new();
     let mut called = Vec::new();
+    let mut called_sidecars = Vec::new();
     // A conversion gets no credential from the admission configuration.
     for hook in facts.hooks().iter().filter(|hook| hook.binding.is_some()) {
         let reach = tracer.hook(hook);
         called.extend(reach.workloads());
+        called_sidecars.extend(reach.sidecars().map(Sidecar::title));
         found.push(match (&hook.service, &reach) {
             (Some(service), _) if hook.is_aggregated() => (
                 format!(
@@ -65,13 +67,20 @@ pub(crate) fn hosts(facts: &Facts) -> Result<BTreeMap<String, Behind>, HostsErro
     }
 
     // What no hook leads to yet may register its hooks when it runs.
-    for pod in workloads
-        .iter()
-        .filter(|pod| !called.contains(&pod.owner.title()))
-    {
-        let sidecar = sidecars
-            .iter()
-            .find(|sidecar| std::ptr::eq(sidecar.pod.owner, pod.owner));
+    let mut uncalled = Vec::new();
+    for pod in &workloads {
+        let is_called = called.contains(&pod.owner.title());
+        let own: Vec<_> = sidecars.iter().filter(|one| one.is_in(pod)).collect();
+        if own.len() > 1 {
+            let rest = own
+                .into_iter()
+                .filter(|one| !called_sidecars.contains(&one.title()));
+            uncalled.extend(rest.map(|sidecar| (pod, Some(sidecar))));
+        } else if !is_called {
+            uncalled.push((pod, own.first().copied()));
+        }
+    }
+    for (pod, sidecar) in uncalled {
         match sidecar.and_then(Sidecar::config) {
             Some(config)
                 if config

@@ -167,10 +167,8 @@ impl Kubectl {
 
     fn add_configurations(&self, facts: &mut Facts) {
         let objects = facts.objects();
-        let sidecars = Pod::all(&objects, &WORKLOAD_KINDS)
-            .into_iter()
-            .filter_map(|pod| Sidecar::find(pod, facts));
-        let wanted = sidecars.filter_map(|sidecar| {
+        let sidecars = Sidecar::all(&Pod::all(&objects, &WORKLOAD_KINDS), facts);
+        let wanted = sidecars.into_iter().filter_map(|sidecar| {
             Some((
                 sidecar.namespace()?.to_owned(),
                 sidecar.config_file?.name.to_owned(),
@@ -196,10 +194,7 @@ impl Kubectl {
     fn add_statuses(&self, facts: &mut Facts) {
         let objects = facts.objects();
         let mut statuses = Vec::new();
-        for sidecar in Pod::all(&objects, &WORKLOAD_KINDS)
-            .into_iter()
-            .filter_map(|pod| Sidecar::find(pod, facts))
-        {
+        for sidecar in Sidecar::all(&Pod::all(&objects, &WORKLOAD_KINDS), facts) {
             for replica in sidecar
                 .replicas
                 .iter()
@@ -217,14 +212,18 @@ impl Kubectl {
                         serde_json::from_str(&text)
                             .map_err(|error| KubectlError::NotAStatus { error })
                     });
-                statuses.push((replica.pod.title(), namespace.to_owned(), status));
+                statuses.push((sidecar.title_in(replica.pod), namespace.to_owned(), status));
             }
         }
         for (pod, namespace, status) in statuses {
             match status {
-Ok(status) => { facts.statuses.insert(pod, status); }
-Err(error) => facts.not_seen.push(format!("/status of {pod}: {error} (kubectl auth can-i get pods --subresource=proxy --namespace={namespace})")),
-}
+                Ok(status) => {
+                    facts.statuses.insert(pod, status);
+                }
+                Err(error) => facts.not_seen.push(format!(
+                    "/status of {pod}: {error} (kubectl auth can-i get pods --subresource=proxy --namespace={namespace})"
+                )),
+            }
         }
     }
 

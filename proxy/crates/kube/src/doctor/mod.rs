@@ -1,6 +1,7 @@
 //! Which webhooks are protected, and what is wrong. Facts are gathered first; all else is a pure function of them.
 
 mod api_service;
+mod caveats;
 mod exercise;
 mod facts;
 mod hosts;
@@ -48,7 +49,7 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
         ..Report::default()
     };
     let broken_groups = examine_api_services(&api_services, facts, &mut report);
-    let mut states = Vec::new();
+    let mut outcomes = Vec::new();
     for sidecar in &sidecars {
         let own_hooks: Vec<_> = hooks
             .iter()
@@ -65,10 +66,19 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
             },
             &findings,
         );
+        let mut not_verified = caveats::not_verified(sidecar, &own_hooks, facts);
+        not_verified.extend(
+            caveats::unfronted_ports(&sidecar.pod, &sidecars, facts)
+                .into_iter()
+                .filter(|_| sidecar.is_first()),
+        );
+        let risks = caveats::recorded_risks(sidecar, &own_hooks, facts);
+        let caveats = not_verified.len() + risks.len();
+        report.not_verified.extend(not_verified);
+        report.risks.extend(risks);
         if own_hooks.iter().all(|hook| hook.binding.is_none()) {
-            report
-                .webhooks
-                .push(Row::of_workload(sidecar.pod.owner, state));
+            let row = Row::of_workload(sidecar.title(), state);
+            report.webhooks.push(row.with_caveats(caveats));
         }
         report
             .enforcement
@@ -77,7 +87,7 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
             .aggregator
             .extend(moving::judge(sidecar, &own_hooks, &api_services, facts));
         report.findings.extend(findings);
-        states.push(state);
+        outcomes.push((state, caveats));
     }
 
     for (hook, reach) in hooks.iter().zip(&reaches) {
@@ -89,8 +99,10 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
         };
         let behind = sidecars
             .iter()
-            .zip(&states)
-            .filter(|(sidecar, _)| reach.includes(sidecar));
+            .zip(&outcomes)
+            .filter(|(sidecar, _)| reach.includes(sidecar))
+            .map(|(_, outcome)| *outcome);
+        let caveats = behind.clone().map(|(_, caveats)| caveats).sum();
         let is_cut_off = hook
             .aggregated_path()
             .is_some_and(|(group, _)| broken_groups.contains(&group));
@@ -102,12 +114,12 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
             },
             &findings,
         );
-        let state = behind.map(|(_, state)| *state).fold(own_state, State::max);
+        let state = behind.map(|(state, _)| state).fold(own_state, State::max);
         // A conversion may be open to all by design, so it has a row only when it is broken.
         if hook.binding.is_some() || own_state == State::Broken {
             report
                 .webhooks
-                .push(Row::of_hook(hook, reach.workloads(), state));
+                .push(Row::of_hook(hook, reach.workloads(), state).with_caveats(caveats));
         }
         report.findings.extend(findings);
     }
@@ -128,7 +140,7 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
     {
         report
             .webhooks
-            .push(Row::of_workload(pod.owner, State::Unprotected));
+            .push(Row::of_workload(pod.owner.title(), State::Unprotected));
         report.findings.push(
             Finding::new(
                 Kind::NoSidecar,
@@ -139,6 +151,19 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
             .making(State::Unprotected),
         );
     }
+    for pod in &workloads {
+        let title = pod.owner.title();
+        if !report
+            .webhooks
+            .iter()
+            .any(|row| row.workloads.contains(&title))
+        {
+            report
+                .not_verified
+                .extend(caveats::unfronted_ports(pod, &sidecars, facts));
+        }
+    }
+    report.findings.extend(rules::missing_namespace(facts));
     report.findings.extend(
         rules::about_roles(&objects)
             .into_iter()

@@ -18,6 +18,10 @@ pub struct Report {
     pub enforcement: Vec<Enforcement>,
     /// One for each sidecar that is prepared for the aggregator, and still has a direct hook.
     pub aggregator: Vec<Move>,
+    /// What a state takes on trust.
+    pub not_verified: Vec<Caveat>,
+    /// What `inject` warned of, unless the facts have settled it.
+    pub risks: Vec<Caveat>,
     pub not_seen: Vec<String>,
 }
 
@@ -38,6 +42,14 @@ pub struct Row {
     pub configuration: Option<String>,
     pub name: Option<String>,
     pub workloads: Vec<String>,
+    /// How many entries of `notVerified` and `risks` are about it.
+    pub caveats: usize,
+}
+
+#[derive(Serialize)]
+pub struct Caveat {
+    pub workload: String,
+    pub message: String,
 }
 
 impl Row {
@@ -47,6 +59,7 @@ impl Row {
             configuration: Some(hook.configuration()),
             name: hook.spec["name"].as_str().map(str::to_owned),
             workloads,
+            caveats: 0,
         }
     }
 
@@ -56,16 +69,22 @@ impl Row {
             configuration: Some(format!("apiservice/{name}")),
             name: None,
             workloads,
+            caveats: 0,
         }
     }
 
-    pub fn of_workload(workload: &Value, state: State) -> Self {
+    pub fn of_workload(title: String, state: State) -> Self {
         Self {
             state,
             configuration: None,
             name: None,
-            workloads: vec![workload.title()],
+            workloads: vec![title],
+            caveats: 0,
         }
+    }
+
+    pub fn with_caveats(self, caveats: usize) -> Self {
+        Self { caveats, ..self }
     }
 }
 
@@ -90,6 +109,7 @@ kinds! {
     NoBackend "no_backend" Error,
     ServiceSkipsSidecar "service_skips_sidecar" Error,
     BypassOpen "bypass_open" Error,
+    NothingProtected "nothing_protected" Warning,
     InvalidConfiguration "invalid_configuration" Error,
     HookRefused "hook_refused" Warning,
     ConversionWithoutRoute "conversion_without_route" Warning,
@@ -113,6 +133,7 @@ kinds! {
     ApiServiceOrphaned "api_service_orphaned" Error,
     ApiServiceUnverified "api_service_unverified" Warning,
     HookStillDirect "hook_still_direct" Warning,
+    NoNamespace "no_namespace" Warning,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -247,9 +268,14 @@ impl Report {
         };
         let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
         for row in &self.webhooks {
+            let caveats = match row.caveats {
+                0 => String::new(),
+                1 => "  (1 caveat below)".into(),
+                count => format!("  ({count} caveats below)"),
+            };
             let _ = writeln!(
                 out,
-                "{}  {:width$}  {}",
+                "{}  {:width$}  {}{caveats}",
                 paint(word(row.state), 11),
                 or_dash(name(row)),
                 or_dash(clip(&row.workloads.join(", ")))
@@ -308,6 +334,8 @@ impl Report {
                     .map(|caller| format!("  {}\n", clip_clauses(&caller.describe()))),
             );
         }
+        write_caveats(&mut out, "Not verified for", &self.not_verified);
+        write_caveats(&mut out, "Risks that inject recorded for", &self.risks);
         if !self.not_seen.is_empty() {
             out += "\nNot seen:\n";
             out.extend(
@@ -367,6 +395,15 @@ impl RefusedCaller {
                 .map(|what| format!("; received {what}")),
         );
         text
+    }
+}
+
+fn write_caveats(out: &mut String, heading: &str, caveats: &[Caveat]) {
+    for group in caveats.chunk_by(|one, next| one.workload == next.workload) {
+        let _ = writeln!(out, "\n{heading} {}:", clip(&group[0].workload));
+        for caveat in group {
+            let _ = writeln!(out, "  {}", clip_clauses(&caveat.message));
+        }
     }
 }
 

@@ -17,6 +17,8 @@ const DEFAULT_ADMIN_PORT: u16 = 9790;
 pub(super) struct Sidecar<'a> {
     pub pod: Pod<'a>,
     pub container: &'a Value,
+    /// Among its pod's sidecars, of which there is one for each webhook port.
+    position: usize,
     pub config_file: Option<MountedFile<'a>>,
     /// `None` when the file is not among the facts.
     pub config: Option<Result<Config, webhook_auth_proxy_config::Error>>,
@@ -29,9 +31,10 @@ pub(super) struct Replica<'a> {
     pub status: Option<&'a Status>,
 }
 
-fn container_in<'a>(pod: &Pod<'a>) -> Option<&'a Value> {
+fn containers_in<'a>(pod: &Pod<'a>) -> Vec<&'a Value> {
     let is_ours = |container: &Value| {
-        container["name"] == CONTAINER || container["image"].text().contains(CONTAINER)
+        container["name"].text().starts_with(CONTAINER)
+            || container["image"].text().contains(CONTAINER)
     };
     let serves = |container: &Value| {
         ["command", "args"]
@@ -39,19 +42,31 @@ fn container_in<'a>(pod: &Pod<'a>) -> Option<&'a Value> {
             .any(|list| container[list].items().contains(&"serve".into()))
     };
     pod.containers()
-        .find(|container| is_ours(container) && serves(container))
+        .filter(|container| is_ours(container) && serves(container))
+        .collect()
+}
+
+/// A pod's first sidecar goes by the title of the pod or workload alone.
+fn title(owner: &Value, container: &Value, position: usize) -> String {
+    match position {
+        0 => owner.title(),
+        _ => format!("{}, container {}", owner.title(), container["name"].text()),
+    }
 }
 
 impl<'a> Sidecar<'a> {
     pub(super) fn all(workloads: &[Pod<'a>], facts: &'a Facts) -> Vec<Self> {
-        workloads
-            .iter()
-            .filter_map(|pod| Self::find(*pod, facts))
-            .collect()
+        let mut sidecars = Vec::new();
+        for pod in workloads {
+            for (position, container) in containers_in(pod).into_iter().enumerate() {
+                sidecars.extend(Self::new(*pod, container, position, facts));
+            }
+        }
+        sidecars
     }
 
-    pub(super) fn find(pod: Pod<'a>, facts: &'a Facts) -> Option<Self> {
-        let (container, objects) = (container_in(&pod)?, facts.objects());
+    fn new(pod: Pod<'a>, container: &'a Value, position: usize, facts: &'a Facts) -> Option<Self> {
+        let objects = facts.objects();
         let command_line = CommandLine::of(container);
         let path = Path::new(command_line.value("config")?);
         let config_file =
@@ -73,12 +88,15 @@ impl<'a> Sidecar<'a> {
             .filter(is_replica)
             .map(|replica| Replica {
                 pod: replica.owner,
-                has_sidecar: container_in(&replica).is_some(),
-                status: facts.statuses.get(&replica.owner.title()),
+                has_sidecar: containers_in(&replica).len() > position,
+                status: facts
+                    .statuses
+                    .get(&title(replica.owner, container, position)),
             });
         Some(Self {
             pod,
             container,
+            position,
             config_file,
             config,
             replicas: replicas.collect(),
@@ -86,7 +104,33 @@ impl<'a> Sidecar<'a> {
     }
 
     pub(super) fn title(&self) -> String {
-        self.pod.owner.title()
+        self.title_in(self.pod.owner)
+    }
+
+    /// `owner` is its workload, or one of the replicas.
+    pub(super) fn title_in(&self, owner: &Value) -> String {
+        title(owner, self.container, self.position)
+    }
+
+    pub(super) fn is_in(&self, pod: &Pod<'_>) -> bool {
+        std::ptr::eq(self.pod.owner, pod.owner)
+    }
+
+    pub(super) fn is_first(&self) -> bool {
+        self.position == 0
+    }
+
+    pub(super) fn has_siblings(&self) -> bool {
+        containers_in(&self.pod).len() > 1
+    }
+
+    /// `name`, with the number that `inject` gave to this sidecar's container.
+    fn numbered(&self, name: &str) -> String {
+        let number = self.container["name"].text().strip_prefix(CONTAINER);
+        match number.and_then(|number| number.strip_prefix('-')?.parse::<u16>().ok()) {
+            Some(number) => format!("{name}-{number}"),
+            None => name.to_owned(),
+        }
     }
 
     pub(super) fn namespace(&self) -> Option<&'a str> {
@@ -146,7 +190,7 @@ impl<'a> Sidecar<'a> {
             .and_then(|config| config.admin_listen.first())
             .map(|listen| listen.port());
         configured
-            .or(self.pod.resolve(&"auth-admin".into()))
+            .or(self.pod.resolve(&self.numbered("auth-admin").into()))
             .unwrap_or(DEFAULT_ADMIN_PORT)
     }
 
@@ -159,9 +203,13 @@ impl<'a> Sidecar<'a> {
     }
 
     pub(super) fn has_redirect(&self) -> bool {
+        self.has_beside_it(&self.numbered(REDIRECT_CONTAINER))
+    }
+
+    pub(super) fn has_beside_it(&self, name: &str) -> bool {
         self.pod
             .containers()
-            .any(|container| container["name"] == REDIRECT_CONTAINER)
+            .any(|container| container["name"] == name)
     }
 
     /// Whether calls to this port of the pod's address come to the sidecar. Without its file, they are taken to.

@@ -326,7 +326,7 @@ fn add_policy(
         closed.join(" and ")
     ));
     if earlier.is_none() {
-        notes.risk("a NetworkPolicy does nothing unless the network plugin enforces it, and never stops the pod's own node");
+        notes.passing_risk("a NetworkPolicy does nothing unless the network plugin enforces it, and never stops the pod's own node");
     }
     injection.generated.push(policy.clone());
     injection.policy = Some(policy);

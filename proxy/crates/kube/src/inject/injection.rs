@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Settings, aggregator::HookEntry, record::Risk, target::Target};
+use super::{Settings, Topic, aggregator::HookEntry, record::Risk, target::Target};
 
 /// What injecting one workload comes to.
 #[derive(Clone)]
@@ -36,11 +36,13 @@ impl Injection {
         }
     }
 
-    pub(super) fn keep_risks(&mut self, target: &Target<'_>, texts: Vec<String>) {
-        self.risks.extend(texts.into_iter().map(|text| Risk {
-            sidecar: target.sidecar_name(),
-            text,
-        }));
+    pub(super) fn keep_risks(&mut self, target: &Target<'_>, risks: Vec<(Topic, String)>) {
+        self.risks
+            .extend(risks.into_iter().map(|(topic, text)| Risk {
+                sidecar: target.sidecar_name(),
+                text,
+                topic,
+            }));
     }
 }
 
@@ -50,7 +52,7 @@ pub(super) struct Notes {
     pub subject: String,
     pub lines: Vec<String>,
     /// The risks to store with the injection.
-    pub lasting: Vec<String>,
+    pub lasting: Vec<(Topic, String)>,
 }
 
 impl Notes {
@@ -67,7 +69,12 @@ impl Notes {
 
     /// One that holds for as long as the workload stays as it is injected.
     pub(super) fn risk(&mut self, text: impl std::fmt::Display) {
-        self.lasting.push(text.to_string());
+        self.risk_about(Topic::Other, text);
+    }
+
+    /// One that holds until `doctor` sees it settled.
+    pub(super) fn risk_about(&mut self, topic: Topic, text: impl std::fmt::Display) {
+        self.lasting.push((topic, text.to_string()));
         self.passing_risk(text);
     }
 

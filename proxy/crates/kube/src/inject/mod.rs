@@ -32,7 +32,7 @@ mod undo;
 
 use serde_json::Value;
 
-pub(crate) use self::record::recorded_profiles;
+pub(crate) use self::record::{Recorded, Topic};
 use self::{
     aggregator::{Aggregation, HookEntry},
     capture::TrafficCapture,

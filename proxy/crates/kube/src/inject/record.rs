@@ -31,6 +31,8 @@ pub(super) struct Record {
     pub settings: Option<Settings>,
     #[serde(default, rename = "leftOut")]
     pub left_out: BTreeSet<String>,
+    #[serde(default)]
+    risks: Vec<Risk>,
     undo: Vec<Step>,
 }
 
@@ -43,11 +45,47 @@ pub(super) struct Memory<'a> {
 }
 
 /// Kept for `doctor` to repeat, since no one may have seen it printed.
-#[derive(Clone, Serialize)]
-pub(super) struct Risk {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Risk {
     /// The container's name.
     pub sidecar: String,
     pub text: String,
+    #[serde(default)]
+    pub topic: Topic,
+}
+
+/// Tells `doctor` which facts would settle a risk.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Topic {
+    Certificate,
+    Egress,
+    NoAdmissionRoute,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// What `doctor` reads from a workload's annotation. Empty if there is none.
+#[derive(Default)]
+pub(crate) struct Recorded {
+    pub profiles: Vec<super::Profile>,
+    pub close_ports: Vec<u16>,
+    pub risks: Vec<Risk>,
+}
+
+impl Recorded {
+    pub(crate) fn on(workload: &Value) -> Self {
+        let Ok(record) = Record::parse(workload["metadata"]["annotations"][RECORD].text()) else {
+            return Self::default();
+        };
+        let settings = record.settings.unwrap_or_default();
+        Self {
+            profiles: settings.profiles,
+            close_ports: settings.close_ports,
+            risks: record.risks,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,15 +105,6 @@ struct Step {
 
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)
-}
-
-/// The user's own profiles that this workload was injected with.
-pub(crate) fn recorded_profiles(workload: &Value) -> Vec<super::Profile> {
-    let text = workload["metadata"]["annotations"][RECORD].as_str();
-    let settings = text.and_then(|text| Record::parse(text).ok()?.settings);
-    settings
-        .map(|settings| settings.profiles)
-        .unwrap_or_default()
 }
 
 impl Record {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use webhook_auth_proxy_config::{Config, Mode, OnRefusal, Route, RouteType};
 
-use super::{Notes, Stage, plain_port, target::Target};
+use super::{Notes, Stage, Topic, plain_port, target::Target};
 use crate::{
     manifest::{Object, Pod, Rights, policies_for},
     profile::Profile,
@@ -59,7 +59,7 @@ fn report_coverage(target: &Target<'_>, objects: &[&Value], config: &Config, not
         .iter()
         .all(|route| route.kind != RouteType::Admission)
     {
-        notes.risk(format_args!(
+        notes.risk_about(Topic::NoAdmissionRoute, format_args!(
             "no admission hook is covered on port {}: the input has only conversions for it, and any hook that is registered later gets 404 in enforce",
             target.port
         ));
@@ -160,10 +160,13 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
         ));
     }
     for policy in policies_for(objects, &target.pod, "Egress") {
-        notes.risk(format_args!(
-            "{} limits egress, and must let the sidecar reach the API server for its keys",
-            policy.title()
-        ));
+        notes.risk_about(
+            Topic::Egress,
+            format_args!(
+                "{} limits egress, and must let the sidecar reach the API server for its keys",
+                policy.title()
+            ),
+        );
     }
     for risk in &target.profile.risks {
         notes.risk(risk);

@@ -96,6 +96,25 @@ pub(super) fn trust(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> Op
     Some(Finding::new(Kind::UntrustedCertificate, hook.title(), message, fix).making(State::Broken))
 }
 
+/// Whether a certificate and the bundle that counts for this hook were both there to compare, and fit.
+pub(crate) fn is_seen_to_be_trusted(hook: &Hook<'_>, sidecar: &Sidecar<'_>, facts: &Facts) -> bool {
+    let api_service = hook
+        .aggregated_path()
+        .and_then(|(group, _)| ApiService::of_group(group, facts));
+    let (holder, host) = match &api_service {
+        Some(api_service) => (&api_service.object["spec"], api_service.host()),
+        None => (&hook.spec["clientConfig"], hook.host().to_owned()),
+    };
+    let bundle = BASE64_STANDARD
+        .decode(holder["caBundle"].text())
+        .unwrap_or_default();
+    let chains = chains(sidecar, facts);
+    !chains.is_empty()
+        && chains
+            .iter()
+            .all(|chain| !chain.is_empty() && verify(chain, &bundle, &host, facts).is_ok())
+}
+
 /// Why the aggregator would not trust one of the sidecar's certificates.
 pub(crate) fn distrust(
     api_service: &ApiService<'_>,

@@ -9,6 +9,7 @@ use crate::{
         sidecar::Sidecar,
     },
     manifest::{CommandLine, Flag, Object, admits_port, policies_for},
+    resolve::container_on,
 };
 use webhook_auth_proxy_auth::status::Bypass;
 
@@ -28,24 +29,37 @@ const OWN_ADDRESS_WORDS: [&str; 12] = [
     "webhook",
 ];
 
-pub(super) fn bypass(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
-    let seen = |state| sidecar.statuses().any(|(_, status)| status.bypass == state);
-    let is_exposed = seen(Bypass::Open)
-        || seen(Bypass::Guarded)
-        || (!seen(Bypass::Closed) && !is_private_by_its_manifest(sidecar));
+fn reports(sidecar: &Sidecar<'_>, bypass: Bypass) -> bool {
+    sidecar
+        .statuses()
+        .any(|(_, status)| status.bypass == bypass)
+}
+
+/// Whether the webhook listens beyond loopback.
+pub(crate) fn is_exposed(sidecar: &Sidecar<'_>) -> bool {
+    reports(sidecar, Bypass::Open)
+        || reports(sidecar, Bypass::Guarded)
+        || (!reports(sidecar, Bypass::Closed) && !is_private_by_its_manifest(sidecar))
+}
+
+pub(crate) fn is_closed_by_policy(port: u16, sidecar: &Sidecar<'_>, facts: &Facts) -> bool {
     let objects = facts.objects();
     let policies = policies_for(&objects, &sidecar.pod, "Ingress");
-    let is_closed_by_policy = |port| {
-        !policies.is_empty()
-            && !policies
-                .iter()
-                .any(|policy| admits_port(policy, &sidecar.pod, port))
-    };
-    let is_guarded =
-        sidecar.has_redirect() || sidecar.upstream_port().is_some_and(is_closed_by_policy);
-    let may_be_guarded =
-        seen(Bypass::Guarded) && !facts.could_list("networkpolicies", sidecar.namespace());
-    if !is_exposed || ((is_guarded || may_be_guarded) && !sidecar.pod.is_on_host_network()) {
+    !policies.is_empty()
+        && !policies
+            .iter()
+            .any(|policy| admits_port(policy, &sidecar.pod, port))
+}
+
+pub(super) fn bypass(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<Finding> {
+    let is_guarded = sidecar.has_redirect()
+        || sidecar
+            .upstream_port()
+            .is_some_and(|port| is_closed_by_policy(port, sidecar, facts));
+    let may_be_guarded = reports(sidecar, Bypass::Guarded)
+        && !facts.could_list("networkpolicies", sidecar.namespace());
+    if !is_exposed(sidecar) || ((is_guarded || may_be_guarded) && !sidecar.pod.is_on_host_network())
+    {
         return None;
     }
     let place = sidecar
@@ -84,10 +98,18 @@ fn is_private_by_its_manifest(sidecar: &Sidecar<'_>) -> bool {
                     .split_whitespace()
                     .all(|word| OWN_ADDRESS_WORDS.contains(&word)))
     };
+    // Another webhook in the pod has an address of its own.
+    let is_bound = if sidecar.has_siblings() {
+        container_on(&sidecar.pod, port, |_| false).is_some_and(|index| {
+            let own = CommandLine::of(&sidecar.pod.spec["containers"][index]);
+            own.flags.iter().any(binds_loopback)
+        })
+    } else {
+        flags.iter().any(binds_loopback)
+    };
     // After a takeover, a webhook on every address could not even start.
     let is_takeover = config.listen.iter().any(|listen| listen.port() == port);
-    !flags.iter().any(|flag| flag.is_wildcard_on(port))
-        && (is_takeover || flags.iter().any(binds_loopback))
+    !flags.iter().any(|flag| flag.is_wildcard_on(port)) && (is_takeover || is_bound)
 }
 
 pub(super) fn replicas_without_sidecar(sidecar: &Sidecar<'_>) -> Option<Finding> {

@@ -12,8 +12,9 @@ mod routes;
 pub(super) use self::{
     aggregator::has_no_credential,
     callers::locked_out,
-    certificates::distrust,
-    policy::{about_roles, namespaces},
+    certificates::{distrust, is_seen_to_be_trusted},
+    exposure::{is_closed_by_policy, is_exposed},
+    policy::{about_roles, missing_namespace, namespaces},
     reach::{Reach, Tracer},
     routes::{probes_without_route, why_refused},
 };
@@ -38,6 +39,7 @@ pub(super) fn about_sidecar(
     findings.extend(callers::expiry(sidecar, facts));
     findings.extend(exposure::bypass(sidecar, facts));
     findings.extend(exposure::replicas_without_sidecar(sidecar));
+    findings.extend(routes::all_open(sidecar, hooks));
     findings.extend(routes::probes(sidecar));
     findings.extend(routes::unused(sidecar, hooks, facts));
     findings.extend(certificates::expiry(sidecar, facts));

@@ -256,3 +256,26 @@ pub(crate) fn about_roles<'a>(objects: &[&'a Value]) -> Vec<(&'a Value, Finding)
         .filter_map(|role| Some((role, singular_resources(role.title(), &role["rules"])?)))
         .collect()
 }
+
+/// A mistyped `-n` must not read as a clean bill of health.
+pub(crate) fn missing_namespace(facts: &Facts) -> Option<Finding> {
+    let name = facts.namespace.as_deref()?;
+    let is_it = |object: &Value| object.kind() == "Namespace" && object.name() == name;
+    if facts.objects.iter().any(is_it) {
+        return None;
+    }
+    let message = if facts.is_live {
+        facts
+            .could_list("namespaces", None)
+            .then_some("it does not exist")
+    } else {
+        (facts.workloads().is_empty() && facts.hooks().is_empty())
+            .then_some("the manifests have no workload or webhook in it")
+    };
+    Some(Finding::new(
+        Kind::NoNamespace,
+        format!("Namespace {name}"),
+        message?,
+        "Check the name after -n, or leave -n out to look at every namespace.",
+    ))
+}

@@ -1,6 +1,7 @@
 //! Whether a hook's calls come to a sidecar.
 
 use serde_json::Value;
+use webhook_auth_proxy_config::Audience;
 
 use super::INJECT;
 use crate::{
@@ -32,6 +33,7 @@ pub(crate) struct Backend<'a> {
     pod: Pod<'a>,
     /// `None` for a hook with a `url`, which reaches the pod in some way of its own.
     port: Option<u16>,
+    /// The one that gets the calls, or else any of the pod's.
     sidecar: Option<&'a Sidecar<'a>>,
 }
 
@@ -40,7 +42,7 @@ pub(crate) struct Tracer<'a> {
     facts: &'a Facts,
     resolver: Resolver<'a>,
     /// In the resolver's order.
-    workloads: Vec<(Pod<'a>, Option<&'a Sidecar<'a>>)>,
+    workloads: Vec<(Pod<'a>, Vec<&'a Sidecar<'a>>)>,
 }
 
 impl<'a> Tracer<'a> {
@@ -50,19 +52,19 @@ impl<'a> Tracer<'a> {
         pods: &[Pod<'a>],
         sidecars: &'a [Sidecar<'a>],
     ) -> Self {
-        let sidecar_in = |pod: &Pod<'_>| {
-            sidecars
-                .iter()
-                .find(|sidecar| std::ptr::eq(sidecar.pod.owner, pod.owner))
+        let with_sidecars = |pod: &Pod<'a>| {
+            let own = sidecars.iter().filter(|sidecar| sidecar.is_in(pod));
+            (*pod, own.collect::<Vec<_>>())
         };
-        let workloads: Vec<_> = pods.iter().map(|pod| (*pod, sidecar_in(pod))).collect();
-        let described = workloads.iter().map(|&(pod, sidecar)| Workload {
-            pod,
-            origins: sidecar
-                .and_then(Sidecar::config)
-                .map(|config| config.origins.clone())
-                .unwrap_or_default(),
-            has_sidecar: sidecar.is_some(),
+        let workloads: Vec<_> = pods.iter().map(with_sidecars).collect();
+        let described = workloads.iter().map(|(pod, sidecars)| Workload {
+            pod: *pod,
+            origins: sidecars
+                .iter()
+                .filter_map(|sidecar| sidecar.config())
+                .flat_map(|config| config.origins.clone())
+                .collect(),
+            has_sidecar: !sidecars.is_empty(),
         });
         Self {
             facts,
@@ -79,7 +81,7 @@ impl<'a> Tracer<'a> {
         }
         match &hook.service {
             Some(service) => self.service(service),
-            None => self.reach(self.resolver.resolve(hook)),
+            None => self.reach(self.resolver.resolve(hook), Some(&hook.origin)),
         }
     }
 
@@ -88,7 +90,7 @@ impl<'a> Tracer<'a> {
         if !may_list("services") || !may_list("deployments") {
             return Reach::Denied;
         }
-        self.reach(self.resolver.behind_service(service))
+        self.reach(self.resolver.behind_service(service), None)
     }
 
     fn without_api_service(&self, group: &str) -> Reach<'a> {
@@ -102,13 +104,29 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn reach(&self, found: Result<Vec<resolve::Backend>, Unresolved>) -> Reach<'a> {
+    /// `origin` is that of a hook with a `url`.
+    fn reach(
+        &self,
+        found: Result<Vec<resolve::Backend>, Unresolved>,
+        origin: Option<&str>,
+    ) -> Reach<'a> {
+        let origin = origin.map(Audience::new);
         let backend = |found: &resolve::Backend| {
-            let (pod, sidecar) = self.workloads[found.workload];
+            let (pod, sidecars) = &self.workloads[found.workload];
+            let is_called = |sidecar: &&&Sidecar<'_>| {
+                sidecar.config().is_some_and(|config| match found.port {
+                    Some(port) => sidecar.receives(port),
+                    None => origin
+                        .as_ref()
+                        .is_some_and(|own| config.origins.contains(own)),
+                })
+            };
+            let may_be_called = || sidecars.iter().find(|sidecar| sidecar.config().is_none());
+            let sidecar = sidecars.iter().find(is_called).or_else(may_be_called);
             Backend {
-                pod,
+                pod: *pod,
                 port: found.port,
-                sidecar,
+                sidecar: sidecar.or(sidecars.first()).copied(),
             }
         };
         match found {
@@ -180,7 +198,7 @@ impl<'a> Reach<'a> {
 
     pub(crate) fn includes(&self, sidecar: &Sidecar<'_>) -> bool {
         self.sidecars()
-            .any(|own| std::ptr::eq(own.pod.owner, sidecar.pod.owner))
+            .any(|own| std::ptr::eq(own.container, sidecar.container))
     }
 
     pub(super) fn findings(&self, hook: &Hook<'_>) -> Option<Vec<Finding>> {

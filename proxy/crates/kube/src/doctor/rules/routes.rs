@@ -5,9 +5,10 @@ use webhook_auth_proxy_config::{Config, Mode, Route, RouteType};
 use crate::{
     doctor::{
         Facts,
-        report::{Finding, Kind},
+        report::{Finding, Kind, State},
         sidecar::Sidecar,
     },
+    inject::Recorded,
     manifest::{Hook, Scrape},
     profile::Profile,
 };
@@ -46,8 +47,10 @@ pub(super) fn refusal(hook: &Hook<'_>, sidecar: &Sidecar<'_>) -> Option<Finding>
         is_certain,
     } = why_refused(hook, sidecar.config()?)?;
     let route = sidecar.config()?.route_for_review(&hook.path);
-    let is_closed_conversion =
-        route.is_some_and(|route| route.kind == RouteType::Conversion && route.requires_credential);
+    let is_closed_conversion = route.is_some_and(|route| {
+        (route.kind == RouteType::Conversion || route.also_conversion)
+            && !route.has_open_conversions
+    });
     let finding = if hook.binding.is_some() || is_closed_conversion {
         let caller = if is_certain { "it" } else { "its token" };
         let message = format!(
@@ -62,14 +65,35 @@ pub(super) fn refusal(hook: &Hook<'_>, sidecar: &Sidecar<'_>) -> Option<Finding>
     } else {
         let path = hook.aggregated_path().map_or(&*hook.path, |(_, path)| path);
         let message = "enforce refuses its conversions, so these resources cannot be read or listed in every version";
-        Finding::new(
-            Kind::ConversionWithoutRoute,
-            hook.title(),
-            message,
-            format!("Add the route {{path: {path}, type: conversion}}."),
-        )
+        // A second route for the very same path would not load.
+        let fix = match route.filter(|route| route.kind == RouteType::Admission && !route.is_prefix)
+        {
+            Some(route) => format!("Add `alsoConversion: true` to the route {route}."),
+            None => format!("Add the route {{path: {path}, type: conversion}}."),
+        };
+        Finding::new(Kind::ConversionWithoutRoute, hook.title(), message, fix)
     };
     Some(finding.breaking_if(is_certain && sidecar.mode() == Some(Mode::Enforce)))
+}
+
+/// Where an admission hook leads to such a sidecar, that hook's refusal says more.
+pub(super) fn all_open(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>]) -> Option<Finding> {
+    let routes = &sidecar.config()?.routes;
+    if routes.iter().any(|route| route.requires_credential)
+        || hooks.iter().any(|hook| hook.binding.is_some())
+    {
+        return None;
+    }
+    let finding = Finding::new(
+        Kind::NothingProtected,
+        sidecar.title(),
+        "no route asks for a credential, so the sidecar covers no admission hook, and any pod can ask for a conversion",
+        "Inject again with its admission hooks in the input, or with a --profile for those that it registers. Conversions get a credential with --aggregator on.",
+    );
+    Some(match sidecar.mode() {
+        Some(Mode::Enforce) => finding.making(State::Unprotected),
+        _ => finding,
+    })
 }
 
 fn probed_paths(sidecar: &Sidecar<'_>) -> Vec<String> {
@@ -126,7 +150,7 @@ pub(super) fn unused(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], facts: &Facts) 
             || seen.any(|seen| seen.route == route.to_string() && seen.accepted > 0)
     };
     // A product registers such hooks as it needs them, and would then be refused.
-    let recorded = crate::inject::recorded_profiles(sidecar.pod.owner);
+    let recorded = Recorded::on(sidecar.pod.owner).profiles;
     let profiles: Vec<_> = recorded
         .iter()
         .chain(Profile::built_in())

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, path::Path};
 use serde_json::Value;
 
 use super::{
-    CertificateError, Notes, Secret, Target,
+    CertificateError, Notes, Secret, Target, Topic,
     flags::{self, Part, Words},
     nearby,
     rights::{Grant, may},
@@ -134,7 +134,7 @@ pub(super) fn choose(
             "guesses Secret {name}: it is the only one for TLS that the webhook mounts"
         ));
     } else {
-        notes.risk(format_args!("Secret {name} is a guess: {grounds}. If the webhook serves another certificate, every call fails, in observe too; name the right one with --tls-secret"));
+        notes.risk_about(Topic::Certificate, format_args!("Secret {name} is a guess: {grounds}. If the webhook serves another certificate, every call fails, in observe too; name the right one with --tls-secret"));
     }
     Ok(name.to_owned())
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 pub(super) use self::keys::Keys;
 use self::{rights::may, secret::Secret};
-use super::{Notes, target::Target};
+use super::{Notes, Topic, target::Target};
 use crate::manifest::{Object, mounted_secrets};
 
 /// Why the webhook's certificate was not found.
@@ -98,7 +98,7 @@ pub(super) fn find(
         }
         (Some(named), from_profile) => {
             if !evidence::is_mentioned(named, objects) {
-                notes.risk(format_args!("nothing in the input makes or names Secret {named}. Unless it has a certificate that the caBundle trusts, every call fails, in observe too"));
+                notes.risk_about(Topic::Certificate, format_args!("nothing in the input makes or names Secret {named}. Unless it has a certificate that the caBundle trusts, every call fails, in observe too"));
             }
             // A profile that speaks of an unmounted Secret means one of the standard form.
             let is_standard = matches!(

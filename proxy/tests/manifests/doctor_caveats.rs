@@ -1,0 +1,255 @@
+//! What `doctor` says that it could not verify, and pods with two sidecars. A cluster's facts are simulated.
+
+use integration::*;
+
+use crate::{
+    conversion,
+    doctor_callers::{cluster, examined},
+    fixed, object, policy, product,
+    unseen::case,
+};
+
+const ENFORCE: [&str; 2] = ["--mode", "enforce"];
+
+fn listed(report: &Report, list: &str) -> String {
+    report.0[list].to_string()
+}
+
+/// With a certificate in this Secret, and a caBundle that trusts it.
+fn trusted(manifests: Manifests, secret: &str, host: &str) -> Manifests {
+    let ca = Ca::new("ca").unwrap();
+    let data = json!({"stringData": {"tls.crt": ca.issue(&[host]).unwrap().cert}});
+    let mut secret = object("v1", "Secret", secret, data);
+    secret["metadata"]["namespace"] = manifests.get("Deployment")["metadata"]["namespace"].clone();
+    manifests
+        .with(secret)
+        .hook(json!({"clientConfig": {"caBundle": base64(&ca.pem())}}))
+}
+
+#[test]
+fn manifests_alone_never_give_a_bare_protected() {
+    let injected = product().inject(&ENFORCE);
+    let ran = cli(&["doctor", "-f", "-"], injected.to_string());
+    assert_contains(
+        &ran.succeeds(),
+        &[
+            "protected    validating/demo demo.example.com  Deployment demo/hook  (2 caveats below)",
+            "Not verified for Deployment demo/hook:",
+            "only manifests were read",
+            "trusts its certificate",
+        ],
+    );
+    let complete = trusted(injected, "hook-tls", "hook.demo.svc");
+    assert_eq!(complete.doctor().0["webhooks"][0]["caveats"], 1);
+
+    let mut live = cluster(complete, &[json!({})]);
+    let heard = examined(&live);
+    assert_eq!(heard.0["webhooks"][0]["caveats"], 0, "{:#}", heard.0);
+    live.statuses.clear();
+    assert_contains(
+        &listed(&examined(&live), "notVerified"),
+        &["nothing was heard from hook-0"],
+    );
+}
+
+#[test]
+fn a_network_policy_is_not_taken_on_trust_in_silence() {
+    let doubts = |how| {
+        listed(
+            &fixed().inject(&["--close-bypass", how]).doctor(),
+            "notVerified",
+        )
+    };
+    assert_contains(
+        &doubts("network-policy"),
+        &["port 9443 is closed", "network plugin"],
+    );
+    assert!(!doubts("redirect").contains("is closed"));
+}
+
+#[test]
+fn a_plain_port_is_a_risk_until_it_is_closed() {
+    let original = case("08-plain-http-twin");
+    assert_contains(
+        &listed(&original.inject(&[]).doctor(), "risks"),
+        &["--close-port 7080"],
+    );
+    assert!(
+        !original
+            .inject(&["--close-port", "7080"])
+            .doctor()
+            .0
+            .to_string()
+            .contains("7080")
+    );
+
+    let fenced = original.inject(&["--close-port", "7080", "--close-bypass", "network-policy"]);
+    assert_contains(
+        &listed(&fenced.doctor(), "notVerified"),
+        &["port 7080 is closed: a NetworkPolicy"],
+    );
+    assert_contains(
+        &listed(&fenced.without("NetworkPolicy").doctor(), "notVerified"),
+        &["port 7080", "nothing was seen that closes it"],
+    );
+}
+
+#[test]
+fn recorded_risks_are_repeated_while_they_hold() {
+    let guessed = case("05-path-filled-at-run-time").inject(&ENFORCE);
+    assert_contains(
+        &cli(&["doctor", "-f", "-"], guessed.to_string()).succeeds(),
+        &[
+            "Risks that inject recorded for Deployment orchard/sorter:",
+            "takes every path",
+        ],
+    );
+
+    let unsure = case("01-unrelated-optional-secret").inject(&[]);
+    assert_contains(
+        &listed(&unsure.doctor(), "risks"),
+        &["Secret peer-link is a guess"],
+    );
+    let with_certificate = |host| {
+        listed(
+            &trusted(unsure.clone(), "peer-link", host).doctor(),
+            "risks",
+        )
+    };
+    assert_contains(&with_certificate("peer.orchard.svc"), &["is a guess"]);
+    assert_eq!(with_certificate("sorter.orchard.svc"), "[]");
+
+    let limited = product()
+        .with(policy(json!({"policyTypes": ["Egress"]})))
+        .inject(&[]);
+    assert_contains(&listed(&limited.doctor(), "risks"), &["limits egress"]);
+    assert_eq!(
+        listed(&limited.without("NetworkPolicy").doctor(), "risks"),
+        "[]"
+    );
+}
+
+#[test]
+fn an_open_conversion_route_alone_protects_nothing() {
+    let original = case("09-only-conversion-visible");
+    let injected = original.inject(&ENFORCE);
+    let report = injected.doctor();
+    assert_eq!(
+        (report.states(), report.ids()),
+        (vec!["unprotected"], vec!["nothing_protected"])
+    );
+    assert_contains(
+        &listed(&report, "notVerified"),
+        &["port 7444 serves no hook"],
+    );
+    let observing = original.inject(&[]).doctor();
+    assert_eq!(
+        (observing.states(), observing.ids()),
+        (vec!["observing"], vec!["nothing_protected"])
+    );
+
+    let widened = injected
+        .configure(json!({"routes": [{"prefix": "/", "alsoConversion": true}]}))
+        .doctor();
+    assert_eq!(
+        (widened.states(), widened.ids()),
+        (vec!["protected"], vec![])
+    );
+    assert!(!listed(&widened, "risks").contains("no admission hook"));
+}
+
+#[test]
+fn a_product_that_may_register_itself_is_named_without_its_sidecar() {
+    let original = case("10-self-registering-in-stream");
+    assert_contains(
+        &listed(&original.doctor(), "notVerified"),
+        &["orchard/packer", "port 7443 serves no hook"],
+    );
+    let doubts = listed(&original.inject(&[]).doctor(), "notVerified");
+    assert_contains(&doubts, &["no hook that leads to it was seen"]);
+    assert!(!doubts.contains("serves no hook"));
+}
+
+#[test]
+fn a_route_for_both_kinds_of_review() {
+    let shared = product()
+        .with(conversion())
+        .hook(json!({"clientConfig": {"service": {"path": "/convert"}}}))
+        .inject(&ENFORCE);
+    assert_eq!(shared.doctor().ids(), [""; 0]);
+    let with_route = |route| {
+        shared
+            .clone()
+            .configure(json!({"routes": [route]}))
+            .doctor()
+    };
+    assert_contains(
+        &with_route(json!({"path": "/convert"})).finding("conversion_without_route"),
+        &["Add `alsoConversion: true` to the route /convert"],
+    );
+    let closed =
+        with_route(json!({"path": "/convert", "alsoConversion": true, "requireCredential": true}));
+    assert_contains(
+        &closed.finding("hook_refused"),
+        &["take requireCredential off"],
+    );
+}
+
+#[test]
+fn each_of_a_pods_sidecars_answers_for_its_own_port() {
+    let original = case("11-two-webhook-ports");
+    let redirected = original.inject(&["--mode", "enforce", "--bind-arg", "none"]);
+    let mirrored = original.inject(&["--mode", "enforce", "--image", "example.test/mirror:1"]);
+    for injected in [&mirrored, &redirected] {
+        let report = injected.doctor();
+        assert_eq!(
+            (report.states(), report.ids()),
+            (vec!["protected"; 2], vec![])
+        );
+    }
+
+    let mut half = original.inject(&ENFORCE);
+    let mut objects = half.0.iter_mut();
+    let second = objects.find(|one| one["metadata"]["name"] == "sorter-webhook-auth-proxy-2");
+    let file = &mut second.unwrap()["data"]["config.yaml"];
+    *file = file.as_str().unwrap().replace("enforce", "observe").into();
+    let report = half.doctor();
+    assert_eq!(report.states(), ["protected", "observing"]);
+    assert_eq!(
+        report.0["enforcement"][0]["workload"],
+        "Deployment orchard/sorter, container webhook-auth-proxy-2"
+    );
+
+    let mut containers = redirected.pod_spec()["initContainers"]
+        .as_array()
+        .unwrap()
+        .clone();
+    containers.retain(|one| one["name"] != "webhook-auth-proxy-redirect-2");
+    let report = redirected
+        .pod(json!({"initContainers": containers}))
+        .doctor();
+    assert_contains(&report.finding("bypass_open"), &["port 7444"]);
+    // The first row is the second sidecar's, to which no hook leads now.
+    assert_eq!(report.states(), ["unprotected", "protected", "unprotected"]);
+}
+
+#[test]
+fn a_namespace_that_is_not_there() {
+    let manifests = product().inject(&[]);
+    let in_files = |name| doctor(&["-f", "-", "-n", name], &manifests.to_string());
+    assert_eq!(in_files("demo").ids(), [""; 0]);
+    assert_contains(&in_files("dmeo").finding("no_namespace"), &["manifests"]);
+
+    let mut live = cluster(manifests.clone(), &[]);
+    live.namespace = Some("empty".into());
+    assert_contains(
+        &examined(&live).finding("no_namespace"),
+        &["does not exist"],
+    );
+    live.denied.push(("namespaces", None));
+    assert_eq!(examined(&live).ids(), [""; 0]);
+    live.denied.clear();
+    live.objects
+        .push(json!({"kind": "Namespace", "metadata": {"name": "empty"}}));
+    assert_eq!(examined(&live).ids(), [""; 0]);
+}
