@@ -24,11 +24,14 @@ pub(crate) fn run() {
             });
         }
     });
-    pause(1.0);
+    // The pool of blocks shrinks by halves.
+    eventually("the memory is back", || {
+        proxy.process.memory("VmRSS") < before + 4.0
+    });
     let (peak, after) = (proxy.process.memory("VmHWM"), proxy.process.memory("VmRSS"));
     println!(
         "burst: 16 reviews of 12.5 MB passed; {before:.1} MiB before, {peak:.1} at the peak, {after:.1} after"
     );
     assert_eq!(stage.webhook.take_requests().len(), 17);
-    assert!(peak < 96.0 && after < before + 4.0);
+    assert!(peak < 96.0);
 }
