@@ -64,9 +64,24 @@ program_image() {
   save "localhost/$1:test"
 }
 
+# node_image NAME: an image of integration/node/NAME.mjs. Node keeps its path, by which it may find its libraries.
+node_image() {
+  local container root node
+  node=$(node --print process.execPath)
+  container=$(buildah from scratch)
+  root=$(buildah mount "$container")
+  { echo "$node" && ldd "$node"; } | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$root"
+  cp "integration/node/$1.mjs" "$root/"
+  chmod -R a+rX "$root"
+  buildah config --user 1000 --entrypoint "[\"$node\", \"/$1.mjs\"]" "$container"
+  buildah commit --quiet "$container" "localhost/$1:test" >/dev/null
+  save "localhost/$1:test"
+}
+
 build_test_images() {
   program_image pause busybox sleep 86400
   program_image opa opa
   program_image webhook webhook
   program_image knock knock
+  node_image operator
 }

@@ -6,4 +6,5 @@ mod image;
 mod injection;
 mod install;
 mod node;
+mod unseen;
 mod writes;

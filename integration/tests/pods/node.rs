@@ -9,6 +9,8 @@ use std::{
 
 use integration::*;
 
+use crate::unseen::LATE_PATH;
+
 const SERVER_FLAGS: [&str; 4] = [
     // Without kube-proxy, the server must call webhooks at their pods' addresses.
     "--enable-aggregator-routing",
@@ -53,14 +55,20 @@ impl Node {
         let files = &cluster.files;
         files.put_pair("client", &callers.issue(&["kube-apiserver"]).unwrap());
         let mut users = json!({"hook.takeover.svc:443": {"client-certificate": files.arg("client.crt"), "client-key": files.arg("client.key")}});
-        for namespace in ["redirect", "ca-only", "rights"] {
+        for (host, path, configuration) in [
+            ("hook.redirect", "/validate", "redirect"),
+            ("hook.ca-only", "/validate", "ca-only"),
+            ("hook.rights", "/validate", "rights"),
+            ("hook.unseen", "/validate", "unseen"),
+            ("operator.unseen", LATE_PATH, "operator"),
+        ] {
             let token = cluster.attested_token(
-                &format!("https://hook.{namespace}.svc:443/validate"),
+                &format!("https://{host}.svc:443{path}"),
                 "*",
-                &format!("validating/{namespace}"),
+                &format!("validating/{configuration}"),
             );
-            users[format!("hook.{namespace}.svc:443")] =
-                json!({"tokenFile": files.put(&format!("{namespace}.token"), token)});
+            users[format!("{host}.svc:443")] =
+                json!({"tokenFile": files.put(&format!("{host}.token"), token)});
         }
         cluster.present_credentials(users, json!({}));
         cluster.start(&SERVER_FLAGS);
