@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod command;
 mod manifests;
+pub mod manual;
 mod process;
 mod proxy;
 mod stage;

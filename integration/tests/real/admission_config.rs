@@ -4,12 +4,12 @@ use std::fs;
 
 use integration::*;
 
-use crate::{manual, site::Site};
+use crate::site::Site;
 
 #[test]
 fn the_generated_files_give_verified_calls_at_a_service_and_at_a_url() {
     let (mut site, directory) = (Site::new(), Volume::default());
-    let make_certificate = &manual::scripts("docs/rollout.md")[0];
+    let make_certificate = &manual::client_certificate_script();
     run(&mut manual::shell(make_certificate, &directory), "").succeeds();
     site.stage
         .files

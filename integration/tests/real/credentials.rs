@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{manual, site::Site};
+use crate::site::Site;
 
 #[test]
 fn an_ordinary_token_with_the_right_audience_is_refused() {
@@ -130,7 +130,7 @@ fn the_client_certificate_recipe_protects_a_stock_server() {
     let mut site = Site::new();
     let files = Volume::default();
     run(
-        &mut manual::shell(&manual::scripts("docs/rollout.md")[0], &files),
+        &mut manual::shell(&manual::client_certificate_script(), &files),
         "",
     )
     .succeeds();

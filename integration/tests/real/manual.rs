@@ -2,30 +2,10 @@
 
 use std::{fs, process::Command};
 
-use integration::*;
-
-/// The `sh` blocks of a page.
-pub(crate) fn scripts(page: &str) -> Vec<String> {
-    read(page)
-        .split("```sh\n")
-        .skip(1)
-        .map(|block| block.split("```").next().unwrap().to_owned())
-        .collect()
-}
-
-/// With the binary on PATH.
-pub(crate) fn shell(script: &str, directory: &Volume) -> Command {
-    let path = format!(
-        "{}:{}",
-        binary().parent().unwrap().display(),
-        std::env::var("PATH").unwrap()
-    );
-    let mut bash = Command::new("bash");
-    bash.args(["-euo", "pipefail", "-c", script])
-        .current_dir(directory.path(""))
-        .env("PATH", path);
-    bash
-}
+use integration::{
+    manual::{scripts, shell},
+    *,
+};
 
 /// A directory with the project's test product in `./chart`.
 pub(crate) fn with_chart() -> Volume {
@@ -44,14 +24,16 @@ pub(crate) fn with_chart() -> Volume {
     directory
 }
 
-/// Those that start with `cargo` are run by `.ci/run` and `integration/package`.
+/// Those that start with `cargo` are run by `.ci/run` and `integration/package`. The rollout needs pods, so
+/// `integration/pods` runs its commands, from the page that has the same ones. It also builds the images.
 #[test]
 fn the_readmes_commands_work_against_a_cluster() {
     let (mut cluster, directory) = (Cluster::default(), with_chart());
     cluster.start(&[]);
-    let scripts = scripts("README.md")
-        .into_iter()
-        .filter(|script| !script.starts_with("cargo"));
+    let rollout = scripts("docs/rollout.md");
+    let scripts = scripts("README.md").into_iter().filter(|script| {
+        !script.starts_with("cargo") && !script.starts_with("docker") && !rollout.contains(script)
+    });
     let output: String = scripts
         .map(|script| {
             run(

@@ -9,12 +9,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use integration::*;
-
-use crate::{
-    manual::{scripts, shell},
-    site::Site,
+use integration::{
+    manual::{client_certificate_script, scripts, shell},
+    *,
 };
+
+use crate::site::Site;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -163,7 +163,7 @@ fn a_client_certificate_is_warned_of_then_breaks_the_hook_and_is_renewed() {
 fn what_openssl_makes_by_default_passes_or_gets_a_command_that_mends_it() {
     let (site, files) = (Site::new(), Volume::default());
     let sh = |script: &str| run(&mut shell(script, &files), "").succeeds();
-    sh(&scripts("docs/rollout.md")[0]);
+    sh(&client_certificate_script());
     site.stage
         .files
         .put("callers.crt", fs::read(files.path("ca.crt")).unwrap());
