@@ -10,22 +10,6 @@ use crate::site::Site;
 
 const GROUP: &str = "aggregated.example.com";
 
-/// The API server's flags for calling extension servers.
-fn aggregation_flags(cluster: &Cluster) -> [String; 5] {
-    let (files, ca) = (&cluster.files, Ca::new("front proxy CA").unwrap());
-    files.put_pair("front-proxy", &ca.issue(&["front-proxy"]).unwrap());
-    [
-        format!("--proxy-client-cert-file={}", files.arg("front-proxy.crt")),
-        format!("--proxy-client-key-file={}", files.arg("front-proxy.key")),
-        format!(
-            "--requestheader-client-ca-file={}",
-            files.put("front-proxy-ca.crt", ca.pem())
-        ),
-        "--requestheader-username-headers=X-Remote-User".into(),
-        "--requestheader-group-headers=X-Remote-Group".into(),
-    ]
-}
-
 /// It presents what [`Cluster::present_credentials`] was last given.
 fn start_aggregated_server(cluster: &Cluster) -> Daemon {
     let (files, port) = (&cluster.files, free_port());
@@ -68,8 +52,7 @@ fn start_aggregated_server(cluster: &Cluster) -> Daemon {
 #[test]
 fn an_aggregated_server_passes_with_its_own_groups_token_and_not_with_anothers() {
     let mut site = Site::new();
-    let flags = aggregation_flags(&site.cluster);
-    site.start_cluster_with(&flags.each_ref().map(String::as_str));
+    site.start_cluster();
     let Site { cluster, stage, .. } = &site;
 
     // It finds a Service through the cluster's DNS, which is not here, so the hooks have a `url`.
