@@ -9,15 +9,17 @@ use integration::*;
 use crate::{
     install::Install,
     node::NODE,
+    rollout::Operator,
     writes::{Write, Writes},
 };
 
-const VERIFIED: &str = "from verified system:apiserver by aggregator";
+pub(crate) const VERIFIED: &str = "from verified system:apiserver by aggregator";
+const TAKEOVER: [&str; 2] = ["--bind-arg", "TEST_HOST=127.0.0.1"];
 
 /// Who puts the `caBundle` into the hooks.
 #[derive(Clone, Copy, PartialEq)]
 enum Registration {
-    /// The manifests have it. They also have a conversion.
+    /// The manifests have it. They also have a conversion. This one goes there and back by the manual's commands.
     Manifests,
     /// The webhook patches it in.
     PatchesBundle,
@@ -88,22 +90,15 @@ impl<'a> Product<'a> {
             writes.step("a rolling restart without the sidecar");
             install.restart();
 
-            writes.step("prepare");
-            install.roll_out(&self.injected(&first_ca, "observe", "prepare"));
-            eventually("doctor says that the hooks can move", || {
-                install.doctor(&[]).0["aggregator"][0]["verdict"] == "safe"
-            });
-            writes.await_warning("from unverified");
-
-            writes.step("on");
-            install.roll_out(&self.injected(&first_ca, "observe", "on"));
-            writes.await_warning(VERIFIED);
-            eventually("doctor says that it can enforce", || {
-                install.doctor(&["--since", "5s"]).verdicts() == ["safe"]
-            });
-
-            writes.step("enforce");
-            install.roll_out(&self.injected(&first_ca, "enforce", "on"));
+            let operator = (self.registration == Registration::Manifests)
+                .then(|| Operator::new(install.cluster, install.namespace, &TAKEOVER));
+            match &operator {
+                Some(operator) => {
+                    operator.has(&self.manifests(&first_ca));
+                    operator.enforces_on_a_managed_cluster(writes);
+                }
+                None => self.go_to_enforce(&first_ca, writes),
+            }
             self.await_mode("enforce");
             self.assert_impostor_is_refused();
             let report = install.doctor(&[]);
@@ -126,7 +121,13 @@ impl<'a> Product<'a> {
             writes.await_warning(VERIFIED);
 
             writes.step("the way back");
-            self.go_back(&last_ca);
+            match &operator {
+                Some(operator) => {
+                    operator.has(&self.manifests(&last_ca));
+                    operator.goes_back_on_a_managed_cluster();
+                }
+                None => self.go_back(&last_ca),
+            }
             install.roll_out(&self.manifests(&last_ca));
 
             writes.step("without the sidecar again");
@@ -141,6 +142,26 @@ impl<'a> Product<'a> {
             install.must("delete crd widgets.example.com");
         }
         install.must("delete deployment hook");
+    }
+
+    fn go_to_enforce(&self, bundle: &str, writes: &Writes) {
+        let install = &self.install;
+        writes.step("prepare");
+        install.roll_out(&self.injected(bundle, "observe", "prepare"));
+        eventually("doctor says that the hooks can move", || {
+            install.doctor(&[]).0["aggregator"][0]["verdict"] == "safe"
+        });
+        writes.await_warning("from unverified");
+
+        writes.step("on");
+        install.roll_out(&self.injected(bundle, "observe", "on"));
+        writes.await_warning(VERIFIED);
+        eventually("doctor says that it can enforce", || {
+            install.doctor(&["--since", "5s"]).verdicts() == ["safe"]
+        });
+
+        writes.step("enforce");
+        install.roll_out(&self.injected(bundle, "enforce", "on"));
     }
 
     fn start(&self) {
@@ -199,14 +220,8 @@ impl<'a> Product<'a> {
             "routes": [{"path": "/validate", "configurations": [configuration]}],
         });
         let profile = self.files.put("profile.yaml", profile.to_string());
-        let mut flags = vec![
-            "--mode",
-            mode,
-            "--aggregator",
-            aggregator,
-            "--bind-arg",
-            "TEST_HOST=127.0.0.1",
-        ];
+        let mut flags = vec!["--mode", mode, "--aggregator", aggregator];
+        flags.extend(TAKEOVER);
         if self.registration == Registration::RewritesHooks {
             flags.extend(["--profile", &profile, "--policy-version", "v1beta1"]);
         }

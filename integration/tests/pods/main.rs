@@ -6,5 +6,6 @@ mod image;
 mod injection;
 mod install;
 mod node;
+mod rollout;
 mod unseen;
 mod writes;

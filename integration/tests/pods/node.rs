@@ -40,10 +40,15 @@ impl Node {
         let [file, aside] =
             ["admission.yaml", "admission.yaml.aside"].map(|name| self.cluster.files.path(name));
         fs::rename(&file, &aside).unwrap();
-        self.cluster.start(&SERVER_FLAGS);
+        self.restart_server(&[]);
         test(&self.cluster);
         fs::rename(&aside, &file).unwrap();
-        self.cluster.start(&SERVER_FLAGS);
+        self.restart_server(&[]);
+    }
+
+    /// Restarts the API server. A flag that is given here overrules the usual one.
+    pub(crate) fn restart_server(&mut self, flags: &[&str]) {
+        self.cluster.start(&[&SERVER_FLAGS, flags].concat());
     }
 
     fn start() -> Self {

@@ -24,7 +24,8 @@ pub(crate) fn with_chart() -> Volume {
     directory
 }
 
-/// Those that start with `cargo` are run by `.ci/run` and `integration/package`. The images and the rollout need a node.
+/// Those that start with `cargo` are run by `.ci/run` and `integration/package`. The rollout needs pods, so
+/// `integration/pods` runs its commands, from the page that has the same ones. It also builds the images.
 #[test]
 fn the_readmes_commands_work_against_a_cluster() {
     let (mut cluster, directory) = (Cluster::default(), with_chart());
