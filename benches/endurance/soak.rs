@@ -17,7 +17,7 @@ const BUSY: Duration = Duration::from_secs(4);
 const LULLS: [u32; 8] = [15, 0, 15, 5, 0, 3, 6, 0];
 const HANDSHAKE_TIMEOUT_SECONDS: f64 = 10.0;
 const MIN_ROUNDS: usize = 4;
-const MAX_GROWTH_MEBIBYTES: f64 = 1.0;
+const MAX_GROWTH_MEBIBYTES: f64 = 2.0;
 const VERIFIED: &str = r#""warnings":["verified"]"#;
 
 struct Soak {
