@@ -91,7 +91,7 @@ impl AnyPath {
                 "{hook} has no rules and no path, so as a guess they are written at run time, and port {port} takes every path"
             ),
             Reason::Registers { evidence } => format!(
-                "as a guess it registers its own hooks on port {port}, since {evidence}; every path there needs a credential in enforce, so look for other callers in observe. --profile or --workload overrules the guess"
+                "as a guess it registers its own hooks on port {port}, since {evidence}; in enforce an AdmissionReview needs a credential on every path there, so look for other callers in observe. --profile or --workload overrules the guess"
             ),
         });
         if target.settings.stage() != Stage::Off {
