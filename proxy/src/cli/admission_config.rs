@@ -3,10 +3,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Outcome, note, print, read_manifests};
+use super::{Outcome, note, print, read_manifests, source::Source};
 use webhook_auth_proxy_kube::{
     admission_config::{ADMISSION_FILE, Credential, File, Hosts},
-    doctor::{Facts, Kubectl},
+    doctor::Facts,
 };
 
 /// Print the files that make a self-managed API server present a credential to the sidecars
@@ -17,18 +17,8 @@ use webhook_auth_proxy_kube::{
 
 The AdmissionConfiguration comes first, then a kubeconfig with a user for each host that the hooks call.")]
 pub(super) struct Args {
-    /// Look at manifests instead of a cluster; - is standard input. May be repeated
-    #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["context", "kubeconfig"])]
-    files: Vec<PathBuf>,
-    /// Passed to kubectl
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// Passed to kubectl
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Only the webhooks that run in this namespace
-    #[arg(short, long)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    source: Source,
     /// Also the hosts that have no sidecar yet
     #[arg(long)]
     all: bool,
@@ -76,12 +66,11 @@ fn server_path(text: &str) -> Result<String, Error> {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let namespace = args.namespace.clone();
-    let facts = if args.files.is_empty() {
-        Kubectl::new(args.context.as_deref(), args.kubeconfig.as_deref())
-            .gather_objects(namespace)?
+    let namespace = args.source.namespace.clone();
+    let facts = if args.source.files.is_empty() {
+        args.source.kubectl().gather_objects(namespace)?
     } else {
-        Facts::from_manifests(&read_manifests(&args.files)?, namespace)?
+        Facts::from_manifests(&read_manifests(&args.source.files)?, namespace)?
     };
     let hosts = Hosts::find(&facts, args.all)?;
     for line in &hosts.left_out {

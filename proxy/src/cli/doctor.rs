@@ -1,14 +1,10 @@
 use std::{
     io::{self, IsTerminal},
-    path::PathBuf,
     time::Duration,
 };
 
-use super::{Outcome, print, read_manifests};
-use webhook_auth_proxy_kube::{
-    doctor,
-    doctor::{Facts, Kubectl},
-};
+use super::{Outcome, print, read_manifests, source::Source};
+use webhook_auth_proxy_kube::{doctor, doctor::Facts};
 
 /// Show which webhooks are protected, what is wrong, and whether it is safe to enforce
 #[derive(clap::Args)]
@@ -18,18 +14,8 @@ use webhook_auth_proxy_kube::{
 
 It only reads. Exits 1 when a webhook is unprotected or broken.")]
 pub(super) struct Args {
-    /// Look at manifests instead of a cluster; - is standard input. May be repeated
-    #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["context", "kubeconfig"])]
-    files: Vec<PathBuf>,
-    /// Passed to kubectl
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// Passed to kubectl
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Only the webhooks that run in this namespace
-    #[arg(short, long)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    source: Source,
     /// How far back traffic counts
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = webhook_auth_proxy_config::parse_duration)]
     since: Duration,
@@ -44,11 +30,11 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let namespace = args.namespace.clone();
-    let facts = if args.files.is_empty() {
-        Kubectl::new(args.context.as_deref(), args.kubeconfig.as_deref()).gather(namespace)?
+    let namespace = args.source.namespace.clone();
+    let facts = if args.source.files.is_empty() {
+        args.source.kubectl().gather(namespace)?
     } else {
-        Facts::from_manifests(&read_manifests(&args.files)?, namespace)?
+        Facts::from_manifests(&read_manifests(&args.source.files)?, namespace)?
     };
     let report = doctor::examine(&facts, args.since);
     match args.output {

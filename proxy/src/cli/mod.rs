@@ -10,6 +10,7 @@ mod explain;
 mod helm;
 mod inject;
 mod serve;
+mod source;
 
 use std::{
     fmt::Display,
