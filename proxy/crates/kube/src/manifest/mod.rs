@@ -22,7 +22,7 @@ pub use hook::{Hook, ServiceRef};
 pub use image::split_image;
 pub use network_policy::{admits_port, policies_for};
 pub use object::{Object, find};
-pub(crate) use rights::Rights;
+pub(crate) use rights::{Rights, lists};
 pub use scrape::Scrape;
 pub use selector::selects;
 pub use stream::{Changes, ParseError, Stream};

@@ -97,7 +97,8 @@ impl<'a> Rights<'a> {
     }
 }
 
-fn lists(list: &Value, wanted: &str) -> bool {
+/// Whether a list in a rule has `wanted`, or the wildcard.
+pub(crate) fn lists(list: &Value, wanted: &str) -> bool {
     list.items()
         .iter()
         .any(|item| item == wanted || item == "*")

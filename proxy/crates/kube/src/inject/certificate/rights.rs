@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Target, nearby};
-use crate::manifest::{Object, find, selects};
+use crate::manifest::{Object, find, lists, selects};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Grant {
@@ -17,10 +17,6 @@ pub(super) fn may(
     verb: &str,
     secret: &str,
 ) -> Option<Grant> {
-    let has = |list: &Value, wanted: &str| {
-        let mut items = list.items().iter();
-        items.any(|item| item == wanted || item == "*")
-    };
     let grant = |rule: &Value| match rule["resourceNames"].items() {
         [] => Some(Grant::AnySecret),
         names => names.contains(&secret.into()).then_some(Grant::ByName),
@@ -28,8 +24,8 @@ pub(super) fn may(
     roles(target, objects)
         .iter()
         .flat_map(|role| role["rules"].items())
-        .filter(|rule| has(&rule["apiGroups"], "") && has(&rule["resources"], "secrets"))
-        .filter(|rule| has(&rule["verbs"], verb))
+        .filter(|rule| lists(&rule["apiGroups"], "") && lists(&rule["resources"], "secrets"))
+        .filter(|rule| lists(&rule["verbs"], verb))
         .filter_map(grant)
         .max()
 }
