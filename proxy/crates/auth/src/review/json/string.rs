@@ -1,6 +1,6 @@
 //! Strings, which are most of a review's bytes.
 
-use wide::u8x16;
+use wide::i8x16;
 
 use super::{Stop, consume, peek};
 
@@ -60,11 +60,11 @@ fn skip_plain(input: &mut &[u8]) {
 /// The place of the first quote, backslash or control character.
 #[inline(always)]
 pub(super) fn first_stop(block: &[u8; 16]) -> Option<usize> {
-    let block = u8x16::from_array(*block);
-    let quotes = block.simd_eq(u8x16::splat(b'"'));
-    let backslashes = block.simd_eq(u8x16::splat(b'\\'));
-    let controls = block.min(u8x16::splat(0x1F)).simd_eq(block);
-    let stops = (quotes | backslashes | controls).to_bitmask() as u16;
+    let block = i8x16::from_array(block.map(u8::cast_signed));
+    let backslashes = block.simd_eq(i8x16::splat(0x5C));
+    // This maps the control characters and the quote, and nothing else, to the 33 highest signed bytes.
+    let quotes_and_controls = (block ^ i8x16::splat(0x7D)).simd_gt(i8x16::splat(i8::MAX - 33));
+    let stops = (backslashes | quotes_and_controls).to_bitmask() as u16;
     (stops != 0).then(|| stops.trailing_zeros() as usize)
 }
 
