@@ -3,90 +3,130 @@
 //! It knows only what Go's encoder usually writes: no whitespace, plain strings and short integers. At anything
 //! else it stops, and the parser goes on from there. So it never refuses, and it takes nothing that the parser would not.
 
-use super::{State, nesting::ShallowNesting, string::first_stop};
+use std::convert::Infallible;
 
-/// Starts before a value. Returns the state in which the parser finds the rest of `input`.
+use super::{
+    State,
+    nesting::ShallowNesting,
+    string::{BLOCK, first_stop},
+};
+
+/// Starts before a value. Returns the rest of `input`, and the state in which the parser finds it.
 #[inline(never)]
-pub(super) fn skip_values(input: &mut &[u8], nesting: &mut ShallowNesting) -> State {
-    // Copies, so that they stay in registers.
-    let (mut rest, mut open) = (*input, *nesting);
-    let Err(state) = run(&mut rest, &mut open);
-    (*input, *nesting) = (rest, open);
-    state
+pub(super) fn skip_values<'a>(input: &'a [u8], nesting: &mut ShallowNesting) -> (&'a [u8], State) {
+    let Some(last_window) = input.len().checked_sub(WINDOW) else {
+        return (input, State::Value);
+    };
+    let mut lane = Lane {
+        input,
+        at: 0,
+        last_window,
+        nesting: *nesting,
+    };
+    let Err(state) = lane.run();
+    *nesting = lane.nesting;
+    (&input[lane.at..], state)
 }
 
-#[inline(always)]
-fn run(input: &mut &[u8], nesting: &mut ShallowNesting) -> Result<std::convert::Infallible, State> {
-    loop {
-        // Five bytes hold every literal, and the start of all else.
-        let Some(start) = input.first_chunk::<5>() else {
-            return Err(State::Value);
-        };
-        if start[0] == b'"' {
-            *input = &input[1..];
-            skip_past_quote(input, State::RestOfString)?;
-        } else if start.starts_with(b"{\"") {
-            nesting.push_object().ok_or(State::Value)?;
-            *input = &input[2..];
-            skip_rest_of_key(input)?;
-            continue;
-        } else if start.starts_with(b"{}") || start.starts_with(b"[]") {
-            *input = &input[2..];
-        } else if start[0] == b'[' && start[1] > b' ' {
-            nesting.push_array().ok_or(State::Value)?;
-            *input = &input[1..];
-            continue;
-        } else {
-            *input = after_scalar(input).ok_or(State::Value)?;
-        }
-        skip_to_next_value(input, nesting)?;
-    }
+/// A block of a string and the punctuation after it, so that each step checks the input's length only once.
+const WINDOW: usize = BLOCK + 4;
+
+/// All by value, so that it stays in registers. An index takes a third fewer instructions than a shrinking slice.
+struct Lane<'a> {
+    input: &'a [u8],
+    at: usize,
+    last_window: usize,
+    nesting: ShallowNesting,
 }
 
-/// Closes containers up to a comma. In an object it takes the next key too.
-#[inline(always)]
-fn skip_to_next_value(input: &mut &[u8], nesting: &mut ShallowNesting) -> Result<(), State> {
-    loop {
-        match (*input, nesting.is_in_object()) {
-            ([b',', b'"', rest @ ..], true) => {
-                *input = rest;
-                return skip_rest_of_key(input);
+impl<'a> Lane<'a> {
+    #[inline(always)]
+    fn run(&mut self) -> Result<Infallible, State> {
+        loop {
+            let next = self.window().ok_or(State::Value)?;
+            if next[0] == b'"' {
+                self.at += 1;
+                self.skip_string_and(b"\"").ok_or(State::RestOfString)?;
+            } else if next.starts_with(b"{\"") {
+                self.nesting.push_object().ok_or(State::Value)?;
+                self.at += 2;
+                self.skip_rest_of_key()?;
+                continue;
+            } else if next.starts_with(b"{}") || next.starts_with(b"[]") {
+                self.at += 2;
+            } else if next[0] == b'[' && next[1] > b' ' {
+                self.nesting.push_array().ok_or(State::Value)?;
+                self.at += 1;
+                continue;
+            } else {
+                self.at += WINDOW - after_scalar(next).ok_or(State::Value)?.len();
             }
-            ([b',', rest @ ..], false) => {
-                *input = rest;
-                return Ok(());
-            }
-            ([b'}', rest @ ..], true) | ([b']', rest @ ..], false) => {
-                nesting.pop().ok_or(State::CommaOrClose)?;
-                *input = rest;
-            }
-            _ => return Err(State::CommaOrClose),
+            self.skip_to_next_value()?;
         }
     }
-}
 
-#[inline(always)]
-fn skip_rest_of_key(input: &mut &[u8]) -> Result<(), State> {
-    skip_past_quote(input, State::RestOfKey)?;
-    *input = input.strip_prefix(b":").ok_or(State::Colon)?;
-    Ok(())
-}
-
-#[inline(always)]
-fn skip_past_quote(input: &mut &[u8], otherwise: State) -> Result<(), State> {
-    while let Some((block, rest)) = input.split_first_chunk() {
-        match first_stop(block) {
-            None => *input = rest,
-            Some(stop) if block[stop] == b'"' => {
-                *input = &input[stop + 1..];
-                return Ok(());
+    /// Closes containers up to a comma. In an object it takes the next key too.
+    #[inline(always)]
+    fn skip_to_next_value(&mut self) -> Result<(), State> {
+        loop {
+            let next = self.window().ok_or(State::CommaOrClose)?;
+            if self.nesting.is_in_object() {
+                if next.starts_with(b",\"") {
+                    self.at += 2;
+                    return self.skip_rest_of_key();
+                }
+                self.close_if(next[0] == b'}')?;
+            } else {
+                if next[0] == b',' {
+                    self.at += 1;
+                    return Ok(());
+                }
+                self.close_if(next[0] == b']')?;
             }
-            // managedFields has these in most of its keys.
-            Some(stop) if input[stop..].starts_with(b"\\\"") => *input = &input[stop + 2..],
-            Some(_) => break,
         }
     }
-    Err(otherwise)
+
+    #[inline(always)]
+    fn close_if(&mut self, is_its_bracket: bool) -> Result<(), State> {
+        if !is_its_bracket {
+            return Err(State::CommaOrClose);
+        }
+        self.nesting.pop().ok_or(State::CommaOrClose)?;
+        self.at += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn skip_rest_of_key(&mut self) -> Result<(), State> {
+        self.skip_string_and(b"\":").ok_or(State::RestOfKey)
+    }
+
+    /// `end` starts with the closing quote. With `None` it is still within the string, and not within an escape.
+    #[inline(always)]
+    fn skip_string_and<const N: usize>(&mut self, end: &[u8; N]) -> Option<()> {
+        loop {
+            let next = self.window()?;
+            match first_stop(next.first_chunk()?) {
+                None => self.at += BLOCK,
+                Some(stop) if next[stop..].starts_with(end) => {
+                    self.at += stop + N;
+                    return Some(());
+                }
+                // managedFields has these in most of its keys.
+                Some(stop) if next[stop..].starts_with(b"\\\"") => self.at += stop + 2,
+                Some(_) => return None,
+            }
+        }
+    }
+
+    /// The next bytes, unless the input's end is near.
+    #[inline(always)]
+    fn window(&self) -> Option<&'a [u8; WINDOW]> {
+        if self.at > self.last_window {
+            return None;
+        }
+        self.input.get(self.at..self.at + WINDOW)?.first_chunk()
+    }
 }
 
 /// What follows a literal, or a whole number whose end is in sight.

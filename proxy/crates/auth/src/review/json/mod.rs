@@ -124,10 +124,9 @@ impl Parser {
             }
             if *state == State::Value {
                 let skip = |nesting: &mut _| compact::skip_values(input, nesting);
-                *state = self
-                    .nesting
-                    .with_shallow(self.entered + 1, skip)
-                    .unwrap_or(State::Value);
+                if let Some(skipped) = self.nesting.with_shallow(self.entered + 1, skip) {
+                    (*input, *state) = skipped;
+                }
             }
             if matches!(state, State::Value | State::ValueOrClose) {
                 *state = match peek_token(input)? {

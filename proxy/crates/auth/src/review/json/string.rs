@@ -4,6 +4,9 @@ use wide::i8x16;
 
 use super::{Stop, consume, peek};
 
+/// How many bytes are searched at once.
+pub(super) const BLOCK: usize = 16;
+
 /// How much of an escape is still to come.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Escape {
@@ -59,7 +62,7 @@ fn skip_plain(input: &mut &[u8]) {
 
 /// The place of the first quote, backslash or control character.
 #[inline(always)]
-pub(super) fn first_stop(block: &[u8; 16]) -> Option<usize> {
+pub(super) fn first_stop(block: &[u8; BLOCK]) -> Option<usize> {
     let block = i8x16::from_array(block.map(u8::cast_signed));
     let backslashes = block.simd_eq(i8x16::splat(0x5C));
     // This maps the control characters and the quote, and nothing else, to the 33 highest signed bytes.

@@ -18,11 +18,13 @@ impl Reader for EntersNothing {
     fn leave(&mut self) {}
 }
 
-/// Parses it whole and byte by byte, which must come to the same.
+/// Parses it whole and byte by byte, which must come to the same. Only the first can take the fast lane.
 fn parse(json: &[u8]) -> Result<(), ScanError> {
+    // The lane leaves an input's last bytes to the parser.
+    let padded = [json, &[b' '; 2 * string::BLOCK]].concat();
     let [whole, bytewise] = [usize::MAX, 1].map(|piece_size| {
         let mut parser = Parser::default();
-        for piece in json.chunks(piece_size) {
+        for piece in padded.chunks(piece_size) {
             parser.feed(piece, &mut EntersNothing)?;
         }
         parser.is_closed().then_some(()).ok_or(ScanError::Truncated)
@@ -49,6 +51,8 @@ fn agree_with_serde_json(open: &str, symbols: &[&str], length: usize, close: &st
 fn every_short_structure_is_judged_as_by_serde_json() {
     let symbols = ["{", "}", "[", "]", ",", ":", "\"k\"", "null"];
     assert!(agree_with_serde_json("[", &symbols, 5, "]") > 30);
+    // The lane starts at an array's second value.
+    assert!(agree_with_serde_json("[0,", &symbols, 5, "]") > 30);
     assert!(agree_with_serde_json("{\"k\":", &symbols, 5, "}") > 15);
 }
 
@@ -56,12 +60,15 @@ fn every_short_structure_is_judged_as_by_serde_json() {
 fn every_short_number_is_judged_as_by_serde_json() {
     let symbols = ["0", "9", "-", "+", ".", "e", "E", " "];
     assert!(agree_with_serde_json("[", &symbols, 5, "]") > 500);
+    assert!(agree_with_serde_json("[0,", &symbols, 5, "]") > 500);
 }
 
 #[test]
 fn every_short_escape_is_judged_as_by_serde_json() {
     let symbols = ["\\", "\\u", "u", "d8", "F", "g", "n", "\""];
     assert!(agree_with_serde_json("[\"", &symbols, 5, "\"]") > 500);
+    assert!(agree_with_serde_json("[0,\"", &symbols, 5, "\"]") > 500);
+    assert!(agree_with_serde_json("[0,{\"", &symbols, 5, "\":0}]") > 500);
 }
 
 #[test]
@@ -77,11 +84,26 @@ fn each_byte_is_taken_only_where_go_takes_it() {
         // Every lane of a block, and the bytes after the last whole one.
         for before in 0..40 {
             let (before, after) = ("x".repeat(before), "x".repeat(40 - before));
-            assert_eq!(
-                takes(&format!("[\"{before}"), &format!("{after}\"]")),
-                byte >= b' ' && !b"\"\\".contains(&byte)
-            );
+            for (open, close) in [("[", "]"), ("[0,", "]"), ("[0,{", ":0}]")] {
+                assert_eq!(
+                    takes(&format!("{open}\"{before}"), &format!("{after}\"{close}")),
+                    byte >= b' ' && !b"\"\\".contains(&byte)
+                );
+            }
         }
+    }
+}
+
+#[test]
+fn the_parser_goes_on_wherever_the_fast_lane_runs_out_of_input() {
+    let item = r#"{"k:{\"name\":\"a\"}":{},"longer than one block of bytes":[1,true,"x\\",[]],"n":12345678901234567890123}"#;
+    let json = format!("[0,{item},{item}]");
+    for cut in 0..json.len() {
+        let mut parser = Parser::default();
+        for piece in [&json[..cut], &json[cut..]] {
+            assert_eq!(parser.feed(piece.as_bytes(), &mut EntersNothing), Ok(()));
+        }
+        assert!(parser.is_closed(), "cut at {cut}");
     }
 }
 
