@@ -42,9 +42,9 @@ pub(crate) struct Fingerprint<'a> {
 
 impl<'a> Fingerprint<'a> {
     pub(crate) fn of(token: &'a [u8]) -> Self {
-        /// ES256's, in base64.
-        const SHORTEST_SIGNATURE: usize = 86;
-        let (start, end) = token.split_at(token.len().saturating_sub(SHORTEST_SIGNATURE));
+        /// As much as SHA-256 takes in one block. That is 326 bits or more, all of them the signature's.
+        const HASHED: usize = 55;
+        let (start, end) = token.split_at(token.len().saturating_sub(HASHED));
         Self {
             start,
             end: digest(&SHA256, end),
