@@ -21,6 +21,7 @@ pub struct Principal {
     headers: Vec<(HeaderName, HeaderValue)>,
 }
 
+#[derive(PartialEq)]
 pub(crate) enum ApiGroups {
     Any,
     Named(Vec<String>),

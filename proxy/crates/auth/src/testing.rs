@@ -8,7 +8,8 @@ use webhook_auth_proxy_config::Config;
 use webhook_auth_proxy_sandbox::{Algorithm, Ca, SigningKey, webhook_claims};
 
 use crate::{
-    Authenticated, ClientCa, Jwks, KeySet, PeerCertificate, Reason, Routed, Trail, Trust, pki,
+    Authenticated, ClientCa, FrontProxy, Jwks, KeySet, PeerCertificate, Reason, Routed, Trail,
+    Trust, pki,
 };
 
 const ISSUER: &str = "https://issuer.example";
@@ -72,10 +73,14 @@ impl World {
     }
 
     pub(crate) fn authenticate<'a>(&'a self, head: &'a Parts) -> Result<Authenticated<'a>, Reason> {
+        let front_proxy = FrontProxy {
+            ca: Arc::clone(&self.client_ca),
+            names: Vec::new(),
+        };
         let trust = Trust {
             key_sets: &self.key_sets,
             client_ca: Some(&self.client_ca),
-            front_proxy: None,
+            front_proxy: Some(&front_proxy),
             now: self.now,
         };
         let trail = &mut Trail::default();

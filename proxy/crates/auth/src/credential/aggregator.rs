@@ -10,7 +10,7 @@ use webhook_auth_proxy_config::{Aggregator, AggregatorCaller};
 
 use super::{
     Trust,
-    peer::{FrontProxy, PeerCertificate},
+    peer::{FrontProxy, PeerCertificate, Verified},
 };
 use crate::{
     principal::{ApiGroups, Caller, Principal},
@@ -28,16 +28,28 @@ pub(super) fn authenticate(
     trust: &Trust<'_>,
     trail: &mut Trail,
 ) -> Result<Arc<Principal>, Refusal> {
-    let front_proxy = check_front_proxy(peer, trust, trail)?;
+    let front_proxy = verify_front_proxy(peer, trust, trail)?;
     let user = remote_user(call.head, trail)?;
-    let caller = Arc::new(Caller {
-        subject: user.to_owned(),
-        token_id: None,
-        expires: front_proxy.expires,
-    });
+    let mut latest = front_proxy.latest_user.lock();
+    let known = latest
+        .as_ref()
+        .filter(|known| known.caller().subject == user);
+    let caller = match known {
+        Some(known) => Arc::clone(known.caller()),
+        None => Arc::new(Caller {
+            subject: user.to_owned(),
+            token_id: None,
+            expires: front_proxy.caller.expires,
+        }),
+    };
     trail.caller = Some(Arc::clone(&caller));
     let groups = ApiGroups::listed(&check_user(call, settings, user, trail)?.api_groups);
-    Ok(Arc::new(Principal::new(&caller, "aggregator", groups)))
+    // A reload may have changed the user's groups.
+    if let Some(known) = known.filter(|known| *known.groups() == groups) {
+        return Ok(Arc::clone(known));
+    }
+    let principal = Arc::new(Principal::new(&caller, "aggregator", groups));
+    Ok(Arc::clone(latest.insert(principal)))
 }
 
 pub(crate) fn check_front_proxy(
@@ -45,6 +57,14 @@ pub(crate) fn check_front_proxy(
     trust: &Trust<'_>,
     trail: &mut Trail,
 ) -> Result<Arc<Caller>, Refusal> {
+    verify_front_proxy(peer, trust, trail).map(|verified| Arc::clone(&verified.caller))
+}
+
+fn verify_front_proxy(
+    peer: &PeerCertificate,
+    trust: &Trust<'_>,
+    trail: &mut Trail,
+) -> Result<Arc<Verified>, Refusal> {
     const EXPECTED: &str = "the API server's front-proxy certificate";
     if !peer.is_present() {
         return Err(Refusal::new(
@@ -71,7 +91,7 @@ pub(crate) fn check_front_proxy(
         &verified.caller.subject,
         Reason::UntrustedCertificate,
     )?;
-    Ok(Arc::clone(&verified.caller))
+    Ok(verified)
 }
 
 fn remote_user<'h>(head: &'h Parts, trail: &mut Trail) -> Result<&'h str, Refusal> {
@@ -106,4 +126,50 @@ pub(crate) fn check_user<'s>(
         Reason::SubjectNotAllowed,
     )?;
     Ok(caller)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{World, request};
+
+    fn world_with(callers: &[(&str, &str)]) -> World {
+        let callers: Vec<_> = callers
+            .iter()
+            .map(|(user, group)| json!({"user": user, "apiGroups": [group]}))
+            .collect();
+        World::new(json!({"aggregator": {"group": "hook.example", "callers": callers}}))
+    }
+
+    /// The subject and the groups that the webhook would be told.
+    fn identity(world: &World, user: &str) -> Result<String, Reason> {
+        let headers = [("x-remote-user", user)];
+        let call = request("POST", "/apis/hook.example/v1/validate", &headers);
+        let authenticated = world.authenticate(&call)?;
+        let values = authenticated
+            .identity_headers()
+            .filter(|(name, _)| {
+                *name == "x-webhook-auth-subject" || *name == "x-webhook-auth-api-group"
+            })
+            .map(|(_, value)| value.to_str().unwrap());
+        Ok(values.collect::<Vec<_>>().join(" "))
+    }
+
+    /// The clock stands still here, so the connection's verdict is reused throughout.
+    #[test]
+    fn a_connection_never_keeps_an_earlier_calls_user_or_groups() {
+        let mut world = world_with(&[("first", "*"), ("second", "*")]);
+        world.present(&world.ca.issue(&["front-proxy-client"]).unwrap().cert);
+        for user in ["first", "first", "second", "first"] {
+            assert_eq!(identity(&world, user), Ok(format!("{user} *")));
+        }
+        assert_eq!(identity(&world, "admin"), Err(Reason::SubjectNotAllowed));
+
+        world.config = world_with(&[("first", "apps")]).config;
+        assert_eq!(identity(&world, "first"), Ok("first apps".into()));
+        world.config = world_with(&[("second", "*")]).config;
+        assert_eq!(identity(&world, "first"), Err(Reason::SubjectNotAllowed));
+    }
 }

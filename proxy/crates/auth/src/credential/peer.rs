@@ -90,6 +90,8 @@ pub(super) struct Verified {
     ca: Option<Validity>,
     /// Made once for as long as the verdict is reused.
     pub(super) principal: OnceLock<Arc<Principal>>,
+    /// For a front proxy, the user whose call it passed on last. It is nearly always the same one.
+    pub(super) latest_user: Lock<Option<Arc<Principal>>>,
 }
 
 /// The chain that a caller presented, leaf first. It is empty if there was none.
@@ -197,6 +199,7 @@ impl PeerCertificate {
             }),
             ca: ca.validity_above(&chain),
             principal: OnceLock::new(),
+            latest_user: Lock::default(),
         }))
     }
 }
