@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method, header::HOST, request::Parts, uri::PathAndQuery};
+use http::{HeaderName, HeaderValue, Method, header::HOST, request::Parts};
 use webhook_auth_proxy_config::{Config, Mode};
 
 use crate::{
@@ -106,15 +106,16 @@ impl<'a> ForwardHead<'a> {
         &self.request.method
     }
 
-    /// The path and the query, byte for byte but for the aggregator's prefix.
-    pub fn target(&self) -> Option<PathAndQuery> {
-        let Some((_, path)) = aggregated_path(self.config, self.request) else {
-            return self.request.uri.path_and_query().cloned();
-        };
-        match self.request.uri.query() {
-            Some(query) => format!("{path}?{query}").try_into().ok(),
-            None => path.try_into().ok(),
+    /// Byte for byte, but for the aggregator's prefix.
+    pub fn path(&self) -> &str {
+        match aggregated_path(self.config, self.request) {
+            Some((_, path)) => path,
+            None => self.request.uri.path(),
         }
+    }
+
+    pub fn query(&self) -> Option<&str> {
+        self.request.uri.query()
     }
 
     /// Every header but those that frame the body.

@@ -121,16 +121,17 @@ impl<'a, B: Body<Data = Bytes> + Unpin> Outgoing<'a, B> {
 /// No part can hold a line break: the types of the `http` crate rule that out.
 fn encode(head: &ForwardHead<'_>, length: Option<u64>) -> Bytes {
     const USUAL_SIZE: usize = 1000;
-    let (method, target) = (head.method(), head.target());
+    let method = head.method();
     let mut bytes = Vec::with_capacity(USUAL_SIZE);
     bytes.extend_from_slice(method.as_str().as_bytes());
     bytes.push(b' ');
-    bytes.extend_from_slice(
-        target
-            .as_ref()
-            .map_or("/", |target| target.as_str())
-            .as_bytes(),
-    );
+    // The target of a CONNECT has no path.
+    let path = Some(head.path()).filter(|path| !path.is_empty());
+    bytes.extend_from_slice(path.unwrap_or("/").as_bytes());
+    if let Some(query) = head.query() {
+        bytes.push(b'?');
+        bytes.extend_from_slice(query.as_bytes());
+    }
     bytes.extend_from_slice(b" HTTP/1.1\r\n");
     let mut header = |name: &str, value: &[u8]| {
         bytes.extend_from_slice(name.as_bytes());
