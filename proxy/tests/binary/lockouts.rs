@@ -146,7 +146,7 @@ fn a_stranger_does_not_overwrite_the_refusal_of_an_accepted_address() {
 }
 
 #[test]
-fn a_token_is_a_lockout_if_it_is_only_old_or_its_subject_was_accepted() {
+fn a_token_is_a_lockout_only_from_where_its_subject_was_accepted() {
     let stage = Stage::default();
     let proxy = stage.start(json!({}));
     let lockouts_after = |claims| {
@@ -156,6 +156,15 @@ fn a_token_is_a_lockout_if_it_is_only_old_or_its_subject_was_accepted() {
     let elsewhere = "https://other.svc/validate";
     assert_eq!(lockouts_after(json!({"aud": elsewhere})), 0);
     assert_eq!(lockouts_after(json!({"aud": elsewhere, "exp": 1})), 0);
+    assert_eq!(lockouts_after(json!({"exp": 1})), 0);
+    assert_eq!(lockouts_after(json!({})), 0);
+
+    let kept = stage.anonymous().token(&stage.token(json!({"exp": 1})));
+    let other_pod = connect_from([127, 0, 1, 1], proxy.address());
+    let mut impostor = proxy.client.handshake(other_pod).unwrap();
+    assert_eq!(impostor.send(&kept).verdict(), "expired");
+    assert!(locked_out(&proxy).is_empty());
+
     assert_eq!(lockouts_after(json!({"exp": 1})), 1);
     assert_eq!(lockouts_after(json!({})), 0);
     assert_eq!(lockouts_after(json!({"aud": elsewhere, "sub": "other"})), 0);

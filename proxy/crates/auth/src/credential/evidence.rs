@@ -19,7 +19,7 @@ pub struct Evidence {
     pub certificate: Option<Arc<Presented>>,
     /// Of the CAs that vouch for the certificate, once it has verified.
     pub ca: Option<Validity>,
-    /// The credential would have passed, but for its dates.
+    /// The certificate would have passed, but for its dates. Never set for a token, since anyone may have kept an old one.
     pub is_only_out_of_date: bool,
 }
 

@@ -34,11 +34,7 @@ pub(super) fn authenticate(
     )?;
     trail.caller = Some(Arc::clone(&claims.caller));
 
-    if let Err(refusal) = check_time(&claims, trust.now, trail) {
-        trail.evidence.is_only_out_of_date =
-            check_claims(call, &claims, &mut Trail::default()).is_ok();
-        return Err(refusal);
-    }
+    check_time(&claims, trust.now, trail)?;
     check_claims(call, &claims, trail)
 }
 
