@@ -63,7 +63,7 @@ fn refused(patch: Value) -> Value {
     )
 }
 
-fn accepted(peer: &str, when: i64, days_left: i64) -> Value {
+pub(crate) fn accepted(peer: &str, when: i64, days_left: i64) -> Value {
     let validity = json!({"notBefore": at(-355 * DAY), "notAfter": at(days_left * DAY)});
     let caller = json!({"peer": peer, "credential": "certificate", "lastAccepted": at(when), "certificate": validity});
     json!({"callers": [caller], "routes": routes(json!({"lastAccepted": at(when), "credential": "certificate"}))})

@@ -4,7 +4,7 @@ use integration::*;
 
 use crate::{
     conversion,
-    doctor_callers::{cluster, examined},
+    doctor_callers::{accepted, cluster, examined},
     fixed, object, policy, product,
     unseen::case,
 };
@@ -33,16 +33,17 @@ fn manifests_alone_never_give_a_bare_protected() {
     assert_contains(
         &ran.succeeds(),
         &[
-            "protected    validating/demo demo.example.com  Deployment demo/hook  (2 caveats below)",
+            "protected    validating/demo demo.example.com  Deployment demo/hook  (3 caveats below)",
             "Not verified for Deployment demo/hook:",
             "only manifests were read",
+            "a stock API server sends none",
             "trusts its certificate",
         ],
     );
     let complete = trusted(injected, "hook-tls", "hook.demo.svc");
-    assert_eq!(complete.doctor().0["webhooks"][0]["caveats"], 1);
+    assert_eq!(complete.doctor().0["webhooks"][0]["caveats"], 2);
 
-    let mut live = cluster(complete, &[json!({})]);
+    let mut live = cluster(complete, &[accepted("10.0.0.1", -60, 300)]);
     let heard = examined(&live);
     assert_eq!(heard.0["webhooks"][0]["caveats"], 0, "{:#}", heard.0);
     live.statuses.clear();
@@ -50,6 +51,20 @@ fn manifests_alone_never_give_a_bare_protected() {
         &listed(&examined(&live), "notVerified"),
         &["nothing was heard from hook-0"],
     );
+}
+
+#[test]
+fn enforce_without_a_verified_call_never_gives_a_bare_protected() {
+    let doubts = |flags: &[&str]| {
+        let injected = trusted(product(), "hook-tls", "hook.demo.svc").inject(flags);
+        listed(&examined(&cluster(injected, &[json!({})])), "notVerified")
+    };
+    assert_contains(&doubts(&ENFORCE), &["only a token would count"]);
+    assert_contains(
+        &doubts(&["--mode", "enforce", "--aggregator", "on"]),
+        &["no call has been verified"],
+    );
+    assert_eq!(doubts(&["--mode", "observe"]), "[]");
 }
 
 #[test]

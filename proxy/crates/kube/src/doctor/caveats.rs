@@ -1,6 +1,6 @@
 //! What a state takes on trust, so that `protected` never claims more than was seen.
 
-use webhook_auth_proxy_config::RouteType;
+use webhook_auth_proxy_config::{Mode, RouteType};
 
 use super::{
     Facts,
@@ -22,6 +22,7 @@ pub(super) fn not_verified(
 ) -> Vec<Caveat> {
     let mut messages = Vec::new();
     messages.extend(unheard(sidecar, facts));
+    messages.extend(untried(sidecar, hooks));
     if sidecar.config.is_none() {
         messages.push("its routes and its port: its configuration was not seen".into());
     } else if hooks.is_empty() {
@@ -77,6 +78,39 @@ fn unheard(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<String> {
     };
     Some(format!(
         "that its pods run as written, and accept the API server: {why}"
+    ))
+}
+
+/// A sidecar that refuses everyone looks just like one that has had no call yet.
+fn untried(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>]) -> Option<String> {
+    if sidecar.mode() != Some(Mode::Enforce) {
+        return None;
+    }
+    let has_passed = |hook: &&Hook<'_>| {
+        let own = sidecar.route_of(hook);
+        let mut routes = sidecar.statuses().flat_map(|(_, status)| &status.routes);
+        routes.any(|seen| Some(&seen.route) == own.as_ref() && seen.last_accepted.is_some())
+    };
+    let admission: Vec<_> = hooks
+        .iter()
+        .copied()
+        .filter(|hook| hook.binding.is_some())
+        .collect();
+    if admission.is_empty() || admission.iter().any(has_passed) {
+        return None;
+    }
+    let needs_token = sidecar.config()?.client_certificates.is_none()
+        && admission.iter().any(|hook| !hook.is_aggregated());
+    let why = if needs_token {
+        "only a token would count, and a stock API server sends none; observe first, or use clientCertificates or --aggregator on"
+    } else if sidecar.statuses().next().is_some() {
+        "no call has been verified since its pods started"
+    } else {
+        // That nothing was heard is a caveat already.
+        return None;
+    };
+    Some(format!(
+        "that the API server has a credential for it: {why}"
     ))
 }
 
