@@ -113,11 +113,16 @@ use_promtool() {
   PATH=$TOOLS/prometheus/usr/bin:$PATH
 }
 
-# The binary as the image has it, unless WEBHOOK_AUTH_PROXY names one already.
-use_static_proxy() {
-  [ -z "${WEBHOOK_AUTH_PROXY:-}" ] || return 0
+# build_static_proxy [RUSTFLAGS]: builds the binary as docker/Dockerfile does, and prints its path.
+build_static_proxy() {
   local target
   target=$(rustc --print host-tuple)
-  RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target "$target"
-  export WEBHOOK_AUTH_PROXY=${CARGO_TARGET_DIR:-$ROOT/target}/$target/release/webhook-auth-proxy
+  RUSTFLAGS="-C target-feature=+crt-static ${1:-}" cargo build --locked --release --target "$target"
+  echo "${CARGO_TARGET_DIR:-$ROOT/target}/$target/release/webhook-auth-proxy"
+}
+
+# That binary, unless WEBHOOK_AUTH_PROXY names one already.
+use_static_proxy() {
+  WEBHOOK_AUTH_PROXY=${WEBHOOK_AUTH_PROXY:-$(build_static_proxy)}
+  export WEBHOOK_AUTH_PROXY
 }

@@ -18,14 +18,20 @@ jobs:
           - {runner: macos-15-intel, target: x86_64-apple-darwin}
           - {runner: macos-15, target: aarch64-apple-darwin}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - run: source integration/tools.sh && rustup override set "$(rust_version)"
       - run: release/build ${{ matrix.target }}
       - if: runner.os == 'Linux'
-        run: sudo release/images
+        uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
+        with: {init-shell: none}
+      - if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update && sudo apt-get install --yes nghttp2-client wrk
+          release/profile
+          sudo release/images --build-arg PROFILE=docker/pgo.profdata
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: ${{ matrix.target }}

@@ -50,7 +50,7 @@ struct Args {
     /// Compare nothing, but count our instructions per request with callgrind [default scenarios: the targets']
     #[arg(long, conflicts_with = "train")]
     instructions: bool,
-    /// Compare nothing, but send each scenario's load to ours, for benches/pgo
+    /// Compare nothing, but send each scenario's load to ours, for release/profile
     #[arg(long)]
     train: bool,
     /// Cargo passes it
