@@ -192,6 +192,18 @@ fn a_switch_to_enforce_shows_on_its_way_and_brings_no_refusals_along() {
 }
 
 #[test]
+fn an_unsafe_verdict_says_what_will_clear_it() {
+    let because = |stage| {
+        let manifests = product().inject(&["--mode", "observe", "--aggregator", stage]);
+        let call = refused(json!({"reason": "missing_token", "forwarded": true}));
+        let status = json!({"routes": routes(json!({"wouldRefuse": [call]}))});
+        examined(&cluster(manifests, &[status])).0["enforcement"][0].to_string()
+    };
+    assert_contains(&because("prepare"), &["\"unsafe\"", "have not moved"]);
+    assert_contains(&because("on"), &["\"unsafe\"", "the last 1h", "--since"]);
+}
+
+#[test]
 fn a_silent_hook_needs_a_write_unless_another_has_proved_its_credential() {
     let verdict = |kind, credential| {
         let target = json!({"service": {"name": "hook", "namespace": "demo", "path": "/silent"}});
@@ -206,6 +218,10 @@ fn a_silent_hook_needs_a_write_unless_another_has_proved_its_credential() {
     let write = "`kubectl create configmap probe -n default --dry-run=server`";
     assert_contains(&verdict("Validating", "token"), &["\"unknown\"", write]);
     assert_contains(&verdict("Mutating", "certificate"), &["\"unknown\"", write]);
+    assert_contains(
+        &verdict("Mutating", "token"),
+        &["no traffic in the last 1h"],
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use humantime::format_duration;
 use webhook_auth_proxy_auth::status::{self, Credential};
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
 
@@ -9,7 +10,7 @@ use super::{
     Facts,
     exercise::write_for,
     report::{Enforcement, Verdict},
-    rules::{has_no_credential, locked_out, probes_without_route, why_refused},
+    rules::{has_no_credential, locked_out, needs_token, probes_without_route, why_refused},
     sidecar::Sidecar,
 };
 use crate::manifest::{Hook, Object};
@@ -23,11 +24,7 @@ pub(super) fn judge(
     if sidecar.mode() == Some(Mode::Enforce) {
         return None;
     }
-    let start = facts
-        .now
-        .checked_sub(since)
-        .unwrap_or(SystemTime::UNIX_EPOCH);
-    let would_refuse = sidecar.refused_callers(start, facts);
+    let would_refuse = sidecar.refused_callers(start_of(since, facts), facts);
     let mut certain: Vec<_> = probes_without_route(sidecar)
         .iter()
         .map(|path| format!("the probe of {path} would be refused"))
@@ -48,9 +45,11 @@ pub(super) fn judge(
         ));
     }
     certain.dedup();
-    let doubts = doubts(sidecar, hooks, facts, start);
-    let (verdict, because) = if !would_refuse.is_empty() || !certain.is_empty() {
+    let doubts = doubts(sidecar, hooks, facts, since);
+    let (verdict, because) = if !certain.is_empty() {
         (Verdict::Unsafe, certain)
+    } else if !would_refuse.is_empty() {
+        (Verdict::Unsafe, vec![about_refusals(sidecar, hooks, since)])
     } else if !doubts.is_empty() {
         (Verdict::Unknown, doubts)
     } else {
@@ -71,11 +70,28 @@ pub(super) fn judge(
     })
 }
 
+fn start_of(since: Duration, facts: &Facts) -> SystemTime {
+    let start = facts.now.checked_sub(since);
+    start.unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// In the middle of a rollout the API server's own calls are among them, and look like an impostor's.
+fn about_refusals(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], since: Duration) -> String {
+    let config = sidecar.config();
+    if config.is_some_and(|config| hooks.iter().any(|hook| needs_token(hook, config))) {
+        return "its hooks have not moved to the aggregator, so the API server's own calls have no credential yet".into();
+    }
+    format!(
+        "the calls below came within the last {}; those from before the API server had its credential stop counting after that time, which --since sets",
+        format_duration(since)
+    )
+}
+
 fn doubts(
     sidecar: &Sidecar<'_>,
     hooks: &[&Hook<'_>],
     facts: &Facts,
-    start: SystemTime,
+    since: Duration,
 ) -> Vec<String> {
     if !facts.is_live {
         return vec!["manifests show no traffic; run doctor against the cluster".into()];
@@ -97,6 +113,7 @@ fn doubts(
         })
         .collect();
 
+    let start = start_of(since, facts);
     let admission = config
         .routes
         .iter()
@@ -105,7 +122,10 @@ fn doubts(
         if accepted_on(&name, sidecar, start).next().is_some() {
             continue;
         }
-        let silent = format!("{name} has had no traffic");
+        let silent = format!(
+            "{name} has had no traffic in the last {}",
+            format_duration(since)
+        );
         let no_example = "a write with --dry-run=server makes some";
         if !facts.sees_all_hooks() || hooks.is_empty() {
             doubts.push(format!("{silent}; {no_example}"));

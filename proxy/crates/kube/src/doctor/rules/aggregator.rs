@@ -86,7 +86,8 @@ pub(crate) fn has_no_credential(hook: &Hook<'_>, config: &Config) -> bool {
     needs_token(hook, config) && config.issuers.is_empty()
 }
 
-fn needs_token(hook: &Hook<'_>, config: &Config) -> bool {
+/// Whether this is a direct hook, and the sidecar takes certificates only through the aggregator.
+pub(crate) fn needs_token(hook: &Hook<'_>, config: &Config) -> bool {
     hook.binding.is_some()
         && !hook.is_aggregated()
         && config.aggregator.is_some()

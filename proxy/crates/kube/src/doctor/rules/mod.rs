@@ -10,7 +10,7 @@ mod reach;
 mod routes;
 
 pub(super) use self::{
-    aggregator::has_no_credential,
+    aggregator::{has_no_credential, needs_token},
     callers::locked_out,
     certificates::{distrust, is_seen_to_be_trusted},
     exposure::{is_closed_by_policy, is_exposed},
