@@ -35,6 +35,7 @@ fn manifests_alone_never_give_a_bare_protected() {
         &[
             "protected    validating/demo demo.example.com  Deployment demo/hook  (3 caveats below)",
             "Not verified for Deployment demo/hook:",
+            "  caveat: that its pods run as written",
             "only manifests were read",
             "a stock API server sends none",
             "trusts its certificate",

@@ -402,7 +402,7 @@ fn write_caveats(out: &mut String, heading: &str, caveats: &[Caveat]) {
     for group in caveats.chunk_by(|one, next| one.workload == next.workload) {
         let _ = writeln!(out, "\n{heading} {}:", clip(&group[0].workload));
         for caveat in group {
-            let _ = writeln!(out, "  {}", clip_clauses(&caveat.message));
+            let _ = writeln!(out, "  caveat: {}", clip_clauses(&caveat.message));
         }
     }
 }

@@ -158,7 +158,7 @@ pub(super) fn refusals(
         .max_by_key(|caller| caller.latest.last_seen)
         .filter(|_| sidecar.mode() == Some(Mode::Enforce))?;
     let message = format!(
-        "it has turned callers away within the hour: {}",
+        "it has turned callers away within the hour, among them {}",
         latest.describe()
     );
     let fix = "If that is an API server and it still fails, go back to observe. If not, it stopped an impostor.";
