@@ -42,9 +42,16 @@ pub(crate) struct Fingerprint<'a> {
 
 impl<'a> Fingerprint<'a> {
     pub(crate) fn of(token: &'a [u8]) -> Self {
-        /// As much as SHA-256 takes in one block. That is 326 bits or more, all of them the signature's.
-        const HASHED: usize = 55;
-        let (start, end) = token.split_at(token.len().saturating_sub(HASHED));
+        /// What SHA-256 takes in one block: 326 bits or more, all of them the signature's.
+        const ONE_BLOCK: usize = 55;
+        /// An ML-DSA signature ends in up to 112 characters of hints, which may be easy to guess.
+        const PAST_HINTS: usize = ONE_BLOCK + 128;
+        const SHORTEST_ML_DSA: usize = 3227;
+        let hashed = match token.len() {
+            ..SHORTEST_ML_DSA => ONE_BLOCK,
+            _ => PAST_HINTS,
+        };
+        let (start, end) = token.split_at(token.len().saturating_sub(hashed));
         Self {
             start,
             end: digest(&SHA256, end),
@@ -134,5 +141,19 @@ impl<'a> Keys<'a> {
 
     pub(crate) fn usable(&self) -> impl Iterator<Item = &'a KeySet> {
         self.all().filter(|set| self.is_usable(set))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Fingerprint;
+
+    #[test]
+    fn more_than_its_hints_is_left_out_of_a_remembered_ml_dsa_token() {
+        // ML-DSA-44 has the shortest signature, and the most bytes of hints.
+        let (signature, hints) = (2420_usize, 84_usize);
+        let token = vec![b'A'; (signature * 4).div_ceil(3)];
+        let left_out = token.len() - Fingerprint::of(&token).start.len();
+        assert!((left_out - hints * 4 / 3) * 6 >= 256);
     }
 }
