@@ -199,8 +199,11 @@ fn an_unsafe_verdict_says_what_will_clear_it() {
         let status = json!({"routes": routes(json!({"wouldRefuse": [call]}))});
         examined(&cluster(manifests, &[status])).0["enforcement"][0].to_string()
     };
-    assert_contains(&because("prepare"), &["\"unsafe\"", "have not moved"]);
-    assert_contains(&because("on"), &["\"unsafe\"", "the last 1h", "--since"]);
+    assert_contains(
+        &because("prepare"),
+        &["\"unsafe\"", "not all of its hooks have moved"],
+    );
+    assert_contains(&because("on"), &["\"unsafe\"", "--since, which is 1h"]);
 }
 
 #[test]
@@ -218,10 +221,7 @@ fn a_silent_hook_needs_a_write_unless_another_has_proved_its_credential() {
     let write = "`kubectl create configmap probe -n default --dry-run=server`";
     assert_contains(&verdict("Validating", "token"), &["\"unknown\"", write]);
     assert_contains(&verdict("Mutating", "certificate"), &["\"unknown\"", write]);
-    assert_contains(
-        &verdict("Mutating", "token"),
-        &["no traffic in the last 1h"],
-    );
+    assert_contains(&verdict("Mutating", "token"), &["/silent in the last 1h"]);
 }
 
 #[test]

@@ -49,7 +49,10 @@ pub(super) fn judge(
     let (verdict, because) = if !certain.is_empty() {
         (Verdict::Unsafe, certain)
     } else if !would_refuse.is_empty() {
-        (Verdict::Unsafe, vec![about_refusals(sidecar, hooks, since)])
+        (
+            Verdict::Unsafe,
+            vec![about_refusals(sidecar, hooks, facts, since)],
+        )
     } else if !doubts.is_empty() {
         (Verdict::Unknown, doubts)
     } else {
@@ -76,13 +79,23 @@ fn start_of(since: Duration, facts: &Facts) -> SystemTime {
 }
 
 /// In the middle of a rollout the API server's own calls are among them, and look like an impostor's.
-fn about_refusals(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], since: Duration) -> String {
-    let config = sidecar.config();
-    if config.is_some_and(|config| hooks.iter().any(|hook| needs_token(hook, config))) {
-        return "its hooks have not moved to the aggregator, so the API server's own calls have no credential yet".into();
+fn about_refusals(
+    sidecar: &Sidecar<'_>,
+    hooks: &[&Hook<'_>],
+    facts: &Facts,
+    since: Duration,
+) -> String {
+    let awaits_the_move = |hook: &&Hook<'_>| {
+        sidecar
+            .config()
+            .is_some_and(|config| needs_token(hook, config))
+            && !has_shown_credential(hook, hooks, sidecar, start_of(since, facts))
+    };
+    if hooks.iter().any(awaits_the_move) {
+        return "not all of its hooks have moved to the aggregator, and until they do the API server's own calls count as refused".into();
     }
     format!(
-        "the calls below came within the last {}; those from before the API server had its credential stop counting after that time, which --since sets",
+        "if the calls below are the API server's, it needs a credential; once it has one, they stop counting when they are older than --since, which is {}",
         format_duration(since)
     )
 }
@@ -123,10 +136,10 @@ fn doubts(
             continue;
         }
         let silent = format!(
-            "{name} has had no traffic in the last {}",
+            "no replica that answered remembers a call to {name} in the last {}",
             format_duration(since)
         );
-        let no_example = "a write with --dry-run=server makes some";
+        let no_example = "a write with --dry-run=server makes one";
         if !facts.sees_all_hooks() || hooks.is_empty() {
             doubts.push(format!("{silent}; {no_example}"));
             continue;
@@ -143,6 +156,20 @@ fn doubts(
         }));
     }
     doubts
+}
+
+/// Whether a call since `start` shows that the API server has a credential for this hook.
+pub(super) fn has_shown_credential(
+    hook: &Hook<'_>,
+    hooks: &[&Hook<'_>],
+    sidecar: &Sidecar<'_>,
+    start: SystemTime,
+) -> bool {
+    let (Some(config), Some(route)) = (sidecar.config(), sidecar.route_of(hook)) else {
+        return false;
+    };
+    accepted_on(&route, sidecar, start).next().is_some()
+        || is_proved_by_another(hook, hooks, sidecar, config, start)
 }
 
 /// The route's entry at each replica that has accepted a call on it since `start`.
