@@ -3,7 +3,7 @@
 use integration::*;
 
 use crate::{
-    conversion,
+    configuration, conversion,
     doctor_callers::{accepted, cluster, examined},
     fixed, object, policy, product,
     unseen::case,
@@ -63,9 +63,22 @@ fn enforce_without_a_verified_call_never_gives_a_bare_protected() {
     assert_contains(&doubts(&ENFORCE), &["only a token would count"]);
     assert_contains(
         &doubts(&["--mode", "enforce", "--aggregator", "on"]),
-        &["no call has been verified"],
+        &["has verified a call that shows it"],
     );
     assert_eq!(doubts(&["--mode", "observe"]), "[]");
+}
+
+#[test]
+fn a_certificate_for_validating_hooks_shows_nothing_about_mutating_ones() {
+    let doubts = |kind| {
+        let target = json!({"service": {"name": "hook", "namespace": "demo", "path": "/silent"}});
+        let silent = configuration(kind, "silent", target, json!({}));
+        let injected = product().with(silent).inject(&ENFORCE);
+        let live = cluster(injected, &[accepted("10.0.0.1", -60, 300)]);
+        listed(&examined(&live), "notVerified")
+    };
+    assert_contains(&doubts("Mutating"), &["a credential for mutating/silent"]);
+    assert!(!doubts("Validating").contains("a credential for"));
 }
 
 #[test]

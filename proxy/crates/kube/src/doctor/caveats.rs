@@ -1,11 +1,14 @@
 //! What a state takes on trust, so that `protected` never claims more than was seen.
 
+use std::time::UNIX_EPOCH;
+
 use webhook_auth_proxy_config::{Mode, RouteType};
 
 use super::{
     Facts,
     report::Caveat,
-    rules::{is_closed_by_policy, is_exposed, is_seen_to_be_trusted},
+    rules::{has_no_credential, is_closed_by_policy, is_exposed, is_seen_to_be_trusted},
+    safety::has_shown_credential,
     sidecar::Sidecar,
 };
 use crate::{
@@ -83,34 +86,33 @@ fn unheard(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<String> {
 
 /// A sidecar that refuses everyone looks just like one that has had no call yet.
 fn untried(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>]) -> Option<String> {
-    if sidecar.mode() != Some(Mode::Enforce) {
-        return None;
-    }
-    let has_passed = |hook: &&Hook<'_>| {
-        let own = sidecar.route_of(hook);
-        let mut routes = sidecar.statuses().flat_map(|(_, status)| &status.routes);
-        routes.any(|seen| Some(&seen.route) == own.as_ref() && seen.last_accepted.is_some())
+    let config = sidecar
+        .config()
+        .filter(|_| sidecar.mode() == Some(Mode::Enforce))?;
+    let is_untried = |hook: &&&Hook<'_>| {
+        // A conversion has no rules, and a hook without any is never called.
+        !hook.spec["rules"].items().is_empty()
+            && !has_no_credential(hook, config)
+            && !has_shown_credential(hook, hooks, sidecar, UNIX_EPOCH)
     };
-    let admission: Vec<_> = hooks
-        .iter()
-        .copied()
-        .filter(|hook| hook.binding.is_some())
-        .collect();
-    if admission.is_empty() || admission.iter().any(has_passed) {
-        return None;
-    }
-    let needs_token = sidecar.config()?.client_certificates.is_none()
-        && admission.iter().any(|hook| !hook.is_aggregated());
+    let untried: Vec<_> = hooks.iter().filter(is_untried).collect();
+    let which = match untried[..] {
+        [] => return None,
+        [only] => only.title(),
+        [first, ..] => format!("{} and {} more", first.title(), untried.len() - 1),
+    };
+    let needs_token =
+        config.client_certificates.is_none() && untried.iter().any(|hook| !hook.is_aggregated());
     let why = if needs_token {
         "only a token would count, and a stock API server sends none; observe first, or use clientCertificates or --aggregator on"
     } else if sidecar.statuses().next().is_some() {
-        "no call has been verified since its pods started"
+        "no replica that answered has verified a call that shows it"
     } else {
         // That nothing was heard is a caveat already.
         return None;
     };
     Some(format!(
-        "that the API server has a credential for it: {why}"
+        "that the API server has a credential for {which}: {why}"
     ))
 }
 
