@@ -29,7 +29,8 @@ jobs:
         with: {init-shell: none}
       - if: runner.os == 'Linux'
         run: |
-          sudo apt-get update && sudo apt-get install --yes nghttp2-client wrk
+          sudo apt-get update
+          sudo apt-get install --yes nghttp2-client wrk
           release/profile
           sudo release/images --build-arg PROFILE=docker/pgo.profdata
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
