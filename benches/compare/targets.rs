@@ -54,7 +54,8 @@ const TARGETS: [Target; 7] = [
     },
     Target {
         name: "Added p99 at 1,000 requests/s, to nginx",
-        measure: |run| run.added_p99(Ours) / run.added_p99(Nginx),
+        // Where nginx seems to add nothing there is no ratio, and two negative figures must not make one.
+        measure: |run| run.added_p99(Ours) / run.added_p99(Nginx).max(0.0),
         must: 1.25,
         aim: 1.0,
     },
