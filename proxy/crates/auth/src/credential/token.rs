@@ -35,18 +35,9 @@ pub(super) fn authenticate(
     trail.caller = Some(Arc::clone(&claims.caller));
 
     check_time(&claims, trust.now, trail)?;
-    check_claims(call, &claims, trail)
-}
-
-/// All but the dates.
-fn check_claims(
-    call: &Routed<'_>,
-    claims: &Claims,
-    trail: &mut Trail,
-) -> Result<Arc<Principal>, Refusal> {
     let audience = check_audience(call, &claims.audiences, trail)?;
     let mut configuration = None;
-    if !is_trusted(call.config, claims) {
+    if !is_trusted(call.config, &claims) {
         trail.require(claims.is_attested(), Reason::NotAttested, || {
             let expected = "admissionReviewAPIGroups with a group or *";
             (expected, format!("{:?}", claims.groups))
@@ -71,7 +62,7 @@ fn check_claims(
 
     let principal = audience
         .principal
-        .get_or_init(|| principal(claims, audience, configuration));
+        .get_or_init(|| principal(&claims, audience, configuration));
     Ok(Arc::clone(principal))
 }
 
