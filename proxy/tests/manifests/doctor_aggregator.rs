@@ -5,7 +5,7 @@ use std::time::Duration;
 use integration::*;
 use webhook_auth_proxy_kube::doctor::{Facts, examine};
 
-use crate::{doctor::assert_finds, object, product};
+use crate::{doctor::assert_finds, doctor_callers, object, product};
 
 const DELETE: &str = "`kubectl delete apiservice v1.hook.demo.webhook-auth-proxy.internal`";
 
@@ -182,26 +182,11 @@ fn cluster(manifests: Manifests, ca: &Ca, patches: &[Value]) -> Facts {
     let manifests = trusting(manifests, ca)
         .edit("APIService", "", available)
         .hook(json!({"clientConfig": {"caBundle": base64(&ca.pem())}}));
-    let mut facts = Facts::new(true, None);
-    for (index, patch) in patches.iter().enumerate() {
-        let template = manifests.get("Deployment")["spec"]["template"].clone();
-        let running = merged(template, json!({"status": {"phase": "Running"}}));
-        facts
-            .objects
-            .push(object("v1", "Pod", &format!("hook-{index}"), running));
-        let healthy = json!({
-            "version": "0", "mode": manifests.config()["mode"], "startedAt": "2026-01-01T00:00:00Z", "ready": true, "notReadyBecause": [],
-            "keys": [], "reloadErrors": {}, "restartRequired": [], "bypass": "closed", "routes": [],
-            "aggregator": {"group": AGGREGATOR_GROUP, "hasCa": true},
-        });
-        let status = merged(merged(healthy, serving(ca)), patch.clone());
-        facts.statuses.insert(
-            format!("Pod demo/hook-{index}"),
-            serde_json::from_value(status).unwrap(),
-        );
-    }
-    facts.objects.extend(manifests.0);
-    facts
+    let healthy = json!({
+        "startedAt": "2026-01-01T00:00:00Z", "routes": [], "aggregator": {"group": AGGREGATOR_GROUP, "hasCa": true},
+    });
+    let status = |patch: &Value| merged(merged(healthy.clone(), serving(ca)), patch.clone());
+    doctor_callers::cluster(manifests, &patches.iter().map(status).collect::<Vec<_>>())
 }
 
 fn serving(ca: &Ca) -> Value {
