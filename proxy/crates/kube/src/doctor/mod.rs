@@ -12,6 +12,7 @@ mod report;
 mod rules;
 mod safety;
 mod sidecar;
+mod text;
 
 use std::time::Duration;
 
