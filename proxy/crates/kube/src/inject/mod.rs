@@ -4,6 +4,7 @@
 
 mod aggregator;
 mod bind;
+mod candidate;
 mod capture;
 mod certificate;
 mod configuration;
