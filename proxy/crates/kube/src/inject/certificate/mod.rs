@@ -1,5 +1,6 @@
 //! Finds a certificate that the hooks' `caBundle` already trusts: first the Secret, then its keys.
 
+mod clue;
 mod evidence;
 mod flags;
 mod keys;
