@@ -1,7 +1,5 @@
 //! How calls come to the sidecar, and what keeps them from going around it.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::{Config, Guard, Listen};
 
@@ -11,13 +9,12 @@ use super::{
     edit::{EditError, at, container, pod_spec, push},
     network_policy::{self, PolicyError},
     plain_port,
+    ports::{self, FIRST_PORT},
     redirect::{self, RedirectError},
-    surroundings,
     target::Target,
 };
-use crate::manifest::{CommandLine, Object, Pod, admits_port, find, policies_for};
+use crate::manifest::{Object, Pod, admits_port, find, policies_for};
 
-const FIRST_PORT: u16 = 9790;
 /// Beside 443, the only port that a private GKE control plane can reach.
 const GKE_PORT: u16 = 10250;
 
@@ -103,8 +100,7 @@ impl TrafficCapture {
             ports if ports.is_empty() => None,
             ports => Some((ports, way()?)),
         };
-        let mut used = used_ports(target);
-        used.extend(surroundings::taken_on_the_host(target, objects, FIRST_PORT));
+        let used = ports::taken(target, objects);
         let mut free = (FIRST_PORT..=u16::MAX).filter(|port| !used.contains(port));
         let mut next_free = || free.next().ok_or(CaptureError::NoFreePort);
         let admin_port = next_free()?;
@@ -366,41 +362,6 @@ fn explain(way: CloseBypass) -> String {
     format!(
         "chooses --close-bypass {choice} no flag is known that moves the webhook to loopback; --bind-arg=--FLAG=127.0.0.1 names one"
     )
-}
-
-/// Any number on a command line may be a port.
-fn used_ports(target: &Target<'_>) -> BTreeSet<u16> {
-    let mut used: BTreeSet<_> = target
-        .profile
-        .reserved_ports
-        .iter()
-        .copied()
-        .chain([target.port])
-        .chain(target.taken_ports.iter().copied())
-        .collect();
-    for container in target.pod.containers() {
-        used.extend(
-            container["ports"]
-                .items()
-                .iter()
-                .filter_map(|entry| entry["containerPort"].port()),
-        );
-        used.extend(
-            CommandLine::of(container)
-                .flags
-                .iter()
-                .filter_map(|flag| flag.port()),
-        );
-    }
-    used.extend(target.pod.probes().iter().map(|probe| probe.port));
-    used.extend(
-        target
-            .services
-            .iter()
-            .flat_map(|service| service["spec"]["ports"].items())
-            .filter_map(|entry| target.pod.target_of(entry)),
-    );
-    used
 }
 
 /// The sidecar has no privilege to bind below 1024. This sysctl is one that even `restricted` allows.

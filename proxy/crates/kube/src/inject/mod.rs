@@ -20,6 +20,7 @@ mod options;
 mod paths;
 mod plain_port;
 mod plan;
+mod ports;
 mod preflight;
 mod questions;
 mod record;

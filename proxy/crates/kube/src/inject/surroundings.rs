@@ -1,12 +1,10 @@
-//! Fits an injection to what else acts on the pod: Argo CD, a service mesh, and the node's other processes.
-
-use std::collections::BTreeSet;
+//! Fits an injection to what else acts on the pod: Argo CD, and a service mesh.
 
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::Config;
 
 use super::{Injection, Notes, edit::merge, target::Target};
-use crate::manifest::{CommandLine, Flag, Object, Pod, WORKLOAD_KINDS};
+use crate::manifest::Object;
 
 const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 /// What the sidecar cannot start or become ready without.
@@ -26,9 +24,6 @@ const MESH_PORT_LISTS: [&str; 6] = [
     "traffic.kuma.io/exclude-inbound-ports",
     "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports",
 ];
-/// Room for the sidecars of one workload, each with an admin port and a port for calls.
-const PORTS_PER_WORKLOAD: usize = 10;
-
 pub(super) fn fit(
     target: &Target<'_>,
     config: &Config,
@@ -93,32 +88,4 @@ fn lists(list: &str, port: u16) -> bool {
             _ => false,
         }
     })
-}
-
-/// The ports that the input's other pods on the host's network use, or may be given for their sidecars.
-///
-/// Each has a range by its place in the alphabet, so separate runs with `--workload` agree.
-pub(super) fn taken_on_the_host(
-    target: &Target<'_>,
-    objects: &[&Value],
-    first_port: u16,
-) -> BTreeSet<u16> {
-    let mut neighbours = Pod::all(objects, &WORKLOAD_KINDS);
-    neighbours.retain(|pod| pod.is_on_host_network() && target.pod.is_on_host_network());
-    let is_earlier = |pod: &&Pod<'_>| pod.owner.title() < target.pod.owner.title();
-    let earlier = neighbours.iter().filter(is_earlier).count();
-    let mut taken: BTreeSet<_> = (first_port..=u16::MAX)
-        .take(earlier * PORTS_PER_WORKLOAD)
-        .collect();
-    for container in neighbours.iter().flat_map(Pod::containers) {
-        let declared = container["ports"].items().iter();
-        taken.extend(declared.filter_map(|entry| entry["containerPort"].port()));
-        taken.extend(
-            CommandLine::of(container)
-                .flags
-                .iter()
-                .filter_map(Flag::port),
-        );
-    }
-    taken
 }

@@ -1,0 +1,75 @@
+//! Which ports a sidecar may not take.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::target::Target;
+use crate::manifest::{CommandLine, Flag, Object, Pod, WORKLOAD_KINDS};
+
+pub(super) const FIRST_PORT: u16 = 9790;
+/// Room for the sidecars of one workload, each with an admin port and a port for calls.
+const PORTS_PER_WORKLOAD: usize = 10;
+
+pub(super) fn taken(target: &Target<'_>, objects: &[&Value]) -> BTreeSet<u16> {
+    &taken_in_the_pod(target) | &taken_on_the_host(target, objects)
+}
+
+/// Any number on a command line may be a port.
+fn taken_in_the_pod(target: &Target<'_>) -> BTreeSet<u16> {
+    let mut used: BTreeSet<_> = target
+        .profile
+        .reserved_ports
+        .iter()
+        .copied()
+        .chain([target.port])
+        .chain(target.taken_ports.iter().copied())
+        .collect();
+    for container in target.pod.containers() {
+        used.extend(
+            container["ports"]
+                .items()
+                .iter()
+                .filter_map(|entry| entry["containerPort"].port()),
+        );
+        used.extend(
+            CommandLine::of(container)
+                .flags
+                .iter()
+                .filter_map(|flag| flag.port()),
+        );
+    }
+    used.extend(target.pod.probes().iter().map(|probe| probe.port));
+    used.extend(
+        target
+            .services
+            .iter()
+            .flat_map(|service| service["spec"]["ports"].items())
+            .filter_map(|entry| target.pod.target_of(entry)),
+    );
+    used
+}
+
+/// The ports that the input's other pods on the host's network use, or may be given for their sidecars.
+///
+/// Each has a range by its place in the alphabet, so separate runs with `--workload` agree.
+fn taken_on_the_host(target: &Target<'_>, objects: &[&Value]) -> BTreeSet<u16> {
+    let mut neighbours = Pod::all(objects, &WORKLOAD_KINDS);
+    neighbours.retain(|pod| pod.is_on_host_network() && target.pod.is_on_host_network());
+    let is_earlier = |pod: &&Pod<'_>| pod.owner.title() < target.pod.owner.title();
+    let earlier = neighbours.iter().filter(is_earlier).count();
+    let mut taken: BTreeSet<_> = (FIRST_PORT..=u16::MAX)
+        .take(earlier * PORTS_PER_WORKLOAD)
+        .collect();
+    for container in neighbours.iter().flat_map(Pod::containers) {
+        let declared = container["ports"].items().iter();
+        taken.extend(declared.filter_map(|entry| entry["containerPort"].port()));
+        taken.extend(
+            CommandLine::of(container)
+                .flags
+                .iter()
+                .filter_map(Flag::port),
+        );
+    }
+    taken
+}
