@@ -195,7 +195,7 @@ impl TrafficCapture {
             }
             Strategy::KeepBind(CloseBypass::NetworkPolicy) => {
                 self.repoint_services(target, objects, injection, notes)?;
-                add_policy(target, objects, &[from], injection, notes)?;
+                network_policy::add(target, objects, &[from], injection, notes)?;
             }
             Strategy::KeepBind(CloseBypass::None) => {
                 self.repoint_services(target, objects, injection, notes)?;
@@ -235,9 +235,9 @@ impl TrafficCapture {
         match &self.closing {
             None => Ok(()),
             Some((_, CloseBypass::None)) => Err(CaptureError::NothingToCloseWith),
-            Some((ports, CloseBypass::NetworkPolicy)) => {
-                add_policy(target, objects, ports, injection, notes)
-            }
+            Some((ports, CloseBypass::NetworkPolicy)) => Ok(network_policy::add(
+                target, objects, ports, injection, notes,
+            )?),
             Some((ports, CloseBypass::Redirect)) => {
                 plain_port::move_probes(target, &mut injection.workload, notes)?;
                 let probes = Pod::of(&injection.workload).probes();
@@ -295,38 +295,6 @@ impl TrafficCapture {
         }
         Ok(())
     }
-}
-
-/// Policies only add up, so a pod gets one, which takes the place of any that an earlier step made.
-fn add_policy(
-    target: &Target<'_>,
-    objects: &[&Value],
-    closed: &[u16],
-    injection: &mut Injection,
-    notes: &mut Notes,
-) -> Result<(), CaptureError> {
-    let earlier = injection.policy.take();
-    injection
-        .generated
-        .retain(|object| Some(object) != earlier.as_ref());
-    let (policy, open) =
-        network_policy::generate(target, objects, closed, &injection.ports, earlier.as_ref())?;
-    let verb = match &earlier {
-        Some(earlier) => format!("in place of {}, adds", earlier.title()),
-        None => "adds".to_owned(),
-    };
-    let closed: Vec<_> = closed.iter().map(u16::to_string).collect();
-    notes.change(format_args!(
-        "{verb} {}, which opens the TCP ports {open:?} to all and leaves {} closed",
-        policy.title(),
-        closed.join(" and ")
-    ));
-    if earlier.is_none() {
-        notes.passing_risk("a NetworkPolicy does nothing unless the network plugin enforces it, and never stops the pod's own node");
-    }
-    injection.generated.push(policy.clone());
-    injection.policy = Some(policy);
-    Ok(())
 }
 
 /// The flag's choice if it can work, and else the strongest that the input does not forbid.

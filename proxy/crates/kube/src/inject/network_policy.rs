@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{sidecar::generated, target::Target};
+use super::{Injection, Notes, sidecar::generated, target::Target};
 use crate::manifest::{Object, admits_port, policies_for};
 
 /// Why a NetworkPolicy would not close the port.
@@ -16,8 +16,39 @@ pub enum PolicyError {
     AlreadyAdmitted { policy: String, port: u16 },
 }
 
+/// Policies only add up, so a pod gets one, which takes the place of any that an earlier step made.
+pub(super) fn add(
+    target: &Target<'_>,
+    objects: &[&Value],
+    closed: &[u16],
+    injection: &mut Injection,
+    notes: &mut Notes,
+) -> Result<(), PolicyError> {
+    let earlier = injection.policy.take();
+    injection
+        .generated
+        .retain(|object| Some(object) != earlier.as_ref());
+    let (policy, open) = generate(target, objects, closed, &injection.ports, earlier.as_ref())?;
+    let verb = match &earlier {
+        Some(earlier) => format!("in place of {}, adds", earlier.title()),
+        None => "adds".to_owned(),
+    };
+    let closed: Vec<_> = closed.iter().map(u16::to_string).collect();
+    notes.change(format_args!(
+        "{verb} {}, which opens the TCP ports {open:?} to all and leaves {} closed",
+        policy.title(),
+        closed.join(" and ")
+    ));
+    if earlier.is_none() {
+        notes.passing_risk("a NetworkPolicy does nothing unless the network plugin enforces it, and never stops the pod's own node");
+    }
+    injection.generated.push(policy.clone());
+    injection.policy = Some(policy);
+    Ok(())
+}
+
 /// The policy that closes `closed`, and the TCP ports that it opens. `earlier` is the one for the pod's other sidecars.
-pub(super) fn generate(
+fn generate(
     target: &Target<'_>,
     objects: &[&Value],
     closed: &[u16],
