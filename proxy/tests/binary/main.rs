@@ -10,6 +10,7 @@ mod connections;
 mod explain;
 mod forwarding;
 mod key_pair_search;
+mod key_rotation;
 mod keys;
 mod limits;
 mod lockouts;
