@@ -10,6 +10,8 @@ mod decoders;
 mod doctor;
 mod manifests;
 mod manual;
+mod moving_policy;
+mod renderers;
 mod renewal;
 mod secret;
 mod shipped;
