@@ -159,6 +159,24 @@ fn recorded_risks_are_repeated_while_they_hold() {
 }
 
 #[test]
+fn open_conversions_are_a_risk_until_they_need_a_credential() {
+    let converting = product().with(conversion());
+    let open = converting.inject(&ENFORCE);
+    assert_contains(
+        &listed(&open.doctor(), "risks"),
+        &["any pod can still send conversions to /convert"],
+    );
+
+    let route = json!({"path": "/convert", "type": "conversion", "requireCredential": true});
+    for closed in [
+        open.configure(json!({"routes": [route]})),
+        converting.inject(&["--aggregator", "on"]),
+    ] {
+        assert!(!listed(&closed.doctor(), "risks").contains("conversions"));
+    }
+}
+
+#[test]
 fn an_open_conversion_route_alone_protects_nothing() {
     let original = case("09-only-conversion-visible");
     let injected = original.inject(&ENFORCE);

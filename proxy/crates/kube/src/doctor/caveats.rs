@@ -169,6 +169,9 @@ pub(super) fn recorded_risks(
                 .iter()
                 .all(|route| route.kind != RouteType::Admission)
         }),
+        Topic::OpenConversions => sidecar
+            .config()
+            .is_none_or(|config| config.routes.iter().any(|route| route.has_open_conversions)),
         Topic::Egress => limits_egress(sidecar, facts) && !has_its_keys(sidecar),
         Topic::Other => true,
     };

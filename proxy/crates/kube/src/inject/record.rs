@@ -61,6 +61,7 @@ pub(crate) enum Topic {
     Certificate,
     Egress,
     NoAdmissionRoute,
+    OpenConversions,
     #[default]
     #[serde(other)]
     Other,

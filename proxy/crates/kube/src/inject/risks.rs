@@ -52,7 +52,7 @@ pub(super) fn left_open(
     lines
 }
 
-/// What its routes may lack.
+/// What its routes may lack, or leave open.
 fn report_coverage(target: &Target<'_>, objects: &[&Value], config: &Config, notes: &mut Notes) {
     if config
         .routes
@@ -62,6 +62,17 @@ fn report_coverage(target: &Target<'_>, objects: &[&Value], config: &Config, not
         notes.risk_about(Topic::NoAdmissionRoute, format_args!(
             "no admission hook is covered on port {}: the input has only conversions for it, and any hook that is registered later gets 404 in enforce",
             target.port
+        ));
+    }
+    let open = config
+        .routes
+        .iter()
+        .filter(|route| route.has_open_conversions);
+    let open: Vec<_> = open.map(Route::to_string).collect();
+    if !open.is_empty() {
+        notes.risk_about(Topic::OpenConversions, format_args!(
+            "any pod can still send conversions to {}, since the API server has a credential for those only through the aggregator",
+            open.join(" and ")
         ));
     }
     let has_prefix = config.routes.iter().any(|route| route.is_prefix);
