@@ -14,6 +14,7 @@ mod edit;
 mod error;
 mod injection;
 mod kustomize;
+mod mesh;
 mod metrics;
 mod network_policy;
 mod options;
@@ -28,7 +29,7 @@ mod redirect;
 mod risks;
 mod scope;
 mod sidecar;
-mod surroundings;
+mod sync_waves;
 mod target;
 mod undo;
 
@@ -205,7 +206,8 @@ fn carry_out(
         aggregation.apply(target, &config, injection, notes)?;
     }
     metrics::apply(target, objects, &config, injection, notes);
-    surroundings::fit(target, &config, injection, notes);
+    sync_waves::join(target, injection, notes);
+    mesh::extend_port_lists(target, &config, &mut injection.workload, notes);
     risks::report(target, objects, &config, notes);
     Ok(())
 }
