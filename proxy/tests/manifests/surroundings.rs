@@ -128,6 +128,28 @@ fn a_mesh_is_told_of_the_sidecars_port_what_it_was_told_of_the_webhooks() {
 }
 
 #[test]
+fn a_redirect_that_goes_ahead_of_a_mesh_is_a_risk() {
+    let marked = |manifests: Manifests, metadata| {
+        manifests.edit("Deployment", "/spec/template/metadata", metadata)
+    };
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "demo", "labels": {"istio-injection": "enabled"}}});
+    let in_mesh = fixed().with(namespace);
+    let is_said = |manifests, flags| risks(&manifests, flags).contains("ahead of the mesh");
+
+    let opt_in = json!({"annotations": {"linkerd.io/inject": "enabled"}});
+    let own_proxy = json!({"initContainers": [{"name": "linkerd-proxy", "image": "proxy"}]});
+    assert!(is_said(in_mesh.clone(), &[]));
+    assert!(is_said(marked(fixed(), opt_in.clone()), &[]));
+    assert!(is_said(fixed().pod(own_proxy), &[]));
+
+    let opt_out = json!({"labels": {"sidecar.istio.io/inject": "false"}});
+    assert!(!is_said(fixed(), &[]));
+    assert!(!is_said(marked(in_mesh.clone(), opt_out), &[]));
+    assert!(!is_said(marked(product(), opt_in), &[]));
+    assert!(!is_said(in_mesh, &["--close-bypass", "network-policy"]));
+}
+
+#[test]
 fn what_the_pod_mounts_is_in_its_sync_wave() {
     let injected = case("16-early-sync-wave").inject(&["--pod-monitor"]);
     let wave =

@@ -208,6 +208,7 @@ fn carry_out(
     metrics::apply(target, objects, &config, injection, notes);
     sync_waves::join(target, injection, notes);
     mesh::extend_port_lists(target, &config, &mut injection.workload, notes);
+    mesh::report(target, objects, &config, notes);
     risks::report(target, objects, &config, notes);
     Ok(())
 }
