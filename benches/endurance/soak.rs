@@ -40,7 +40,6 @@ struct Summary {
 struct Round {
     caller: Summary,
     other_calls: u64,
-    anonymous_connections: f64,
     memory: f64,
 }
 
@@ -109,7 +108,6 @@ impl Soak {
         Round {
             caller,
             other_calls,
-            anonymous_connections: self.proxy.metric("connections", &["anonymous"]),
             memory: self.proxy.process.memory("VmRSS"),
         }
     }
@@ -199,7 +197,7 @@ impl Soak {
             "no spare connection outlived handshakeTimeout"
         );
         assert!(
-            most(|round| round.anonymous_connections) > 1000.0,
+            self.proxy.metric("connections_dropped_total", &["evicted"]) > 0.0,
             "the flood never reached the limit"
         );
         assert_eq!(
