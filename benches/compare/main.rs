@@ -14,10 +14,10 @@ mod startup;
 mod targets;
 mod turn;
 
-use std::{path::PathBuf, process::Command};
+use std::process::Command;
 
 use clap::{Parser, builder::PossibleValuesParser, value_parser};
-use integration::run;
+use integration::{repository, run};
 
 use crate::{
     bench::Bench,
@@ -44,9 +44,9 @@ struct Args {
     /// Send this share of the usual requests
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u8).range(1..=100))]
     percent: u8,
-    /// Write the last run's 4 KB chart here, as SVG
+    /// Write the last run's 4 KB chart as SVG, to this path from the repository's root
     #[arg(long)]
-    chart: Option<PathBuf>,
+    chart: Option<String>,
     /// Compare nothing, but count our instructions per request with callgrind [default scenarios: the targets']
     #[arg(long, conflicts_with = "train")]
     instructions: bool,
@@ -109,7 +109,7 @@ fn compare(bench: &Bench, args: &Args) {
         let results = take_turns(bench, args);
         results.print_tables();
         if let Some(path) = &args.chart {
-            std::fs::write(path, results.chart()).unwrap();
+            std::fs::write(repository(path), results.chart()).unwrap();
         }
         runs.push(Run {
             results,
