@@ -143,6 +143,16 @@ fn a_redirect_that_goes_ahead_of_a_mesh_is_a_risk() {
     assert!(is_said(fixed().pod(own_proxy), &[]));
 
     let opt_out = json!({"labels": {"sidecar.istio.io/inject": "false"}});
+    let other_mesh = merged(opt_in.clone(), opt_out.clone());
+    assert!(is_said(marked(fixed(), other_mesh), &[]));
+    let revision = json!({"labels": {"istio-injection": null, "istio.io/rev": "canary"}});
+    assert!(is_said(
+        in_mesh.clone().edit("Namespace", "/metadata", revision),
+        &[]
+    ));
+
+    let skipped = json!({"annotations": {"traffic.sidecar.istio.io/excludeInboundPorts": "9443"}});
+    assert!(!is_said(marked(in_mesh.clone(), skipped), &[]));
     assert!(!is_said(fixed(), &[]));
     assert!(!is_said(marked(in_mesh.clone(), opt_out), &[]));
     assert!(!is_said(marked(product(), opt_in), &[]));

@@ -4,56 +4,89 @@ use serde_json::Value;
 use webhook_auth_proxy_config::{Config, Guard};
 
 use super::{Notes, target::Target};
-use crate::manifest::{Object, find};
+use crate::manifest::{Object, Pod, find};
 
-/// Each lists inbound ports that a mesh treats in a way of their own.
-const PORT_LISTS: [&str; 6] = [
-    "traffic.sidecar.istio.io/excludeInboundPorts",
-    "traffic.sidecar.istio.io/includeInboundPorts",
-    "config.linkerd.io/skip-inbound-ports",
-    "config.linkerd.io/opaque-ports",
-    "traffic.kuma.io/exclude-inbound-ports",
-    "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports",
+/// What a pod's manifest says to one mesh.
+struct Mesh {
+    /// The labels and annotations that ask for its proxy, or decline it. The first that is set decides.
+    on_pod: &'static [&'static str],
+    on_namespace: &'static [&'static str],
+    /// A chart may bring the proxy itself, as Linkerd's own does.
+    container: &'static str,
+    /// The annotation with the inbound ports that it leaves alone.
+    skipped_ports: &'static str,
+    /// Other annotations with inbound ports that it treats in a way of their own.
+    special_ports: &'static [&'static str],
+}
+
+const MESHES: [Mesh; 4] = [
+    Mesh {
+        on_pod: &["sidecar.istio.io/inject"],
+        on_namespace: &["istio-injection", "istio.io/rev"],
+        container: "istio-proxy",
+        skipped_ports: "traffic.sidecar.istio.io/excludeInboundPorts",
+        special_ports: &["traffic.sidecar.istio.io/includeInboundPorts"],
+    },
+    Mesh {
+        on_pod: &["linkerd.io/inject"],
+        on_namespace: &["linkerd.io/inject"],
+        container: "linkerd-proxy",
+        skipped_ports: "config.linkerd.io/skip-inbound-ports",
+        special_ports: &["config.linkerd.io/opaque-ports"],
+    },
+    Mesh {
+        on_pod: &["kuma.io/sidecar-injection"],
+        on_namespace: &["kuma.io/sidecar-injection"],
+        container: "kuma-sidecar",
+        skipped_ports: "traffic.kuma.io/exclude-inbound-ports",
+        special_ports: &[],
+    },
+    Mesh {
+        on_pod: &["consul.hashicorp.com/connect-inject"],
+        on_namespace: &[],
+        container: "consul-dataplane",
+        skipped_ports: "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports",
+        special_ports: &[],
+    },
 ];
 
-/// The labels and annotations with which a pod, or its namespace, asks for a mesh's proxy.
-const OPT_INS: [&str; 5] = [
-    "istio-injection",
-    "sidecar.istio.io/inject",
-    "linkerd.io/inject",
-    "kuma.io/sidecar-injection",
-    "consul.hashicorp.com/connect-inject",
-];
-/// A chart may bring the proxy itself, as Linkerd's own does.
-const PROXY_CONTAINERS: [&str; 2] = ["istio-proxy", "linkerd-proxy"];
+impl Mesh {
+    fn has_member(&self, pod: &Pod<'_>, namespace: &Value) -> bool {
+        let around = &namespace["metadata"];
+        let choice = first_mark(self.on_pod, pod.labels, pod.annotations())
+            .or_else(|| first_mark(self.on_namespace, &around["labels"], &around["annotations"]));
+        choice.is_some_and(|choice| !["false", "disabled"].contains(&choice))
+            || pod.containers().any(|one| one["name"] == self.container)
+    }
+
+    fn skips(&self, pod: &Pod<'_>, port: u16) -> bool {
+        lists(pod.annotations()[self.skipped_ports].text(), port)
+    }
+
+    fn has_port_list(&self, annotation: &str) -> bool {
+        self.skipped_ports == annotation || self.special_ports.contains(&annotation)
+    }
+}
+
+fn first_mark<'a>(keys: &[&str], labels: &'a Value, annotations: &'a Value) -> Option<&'a str> {
+    keys.iter()
+        .find_map(|key| labels[key].as_str().or(annotations[key].as_str()))
+}
 
 /// Only the first NAT rule that matches counts, and the redirect's comes before any that iptables sets.
 pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, notes: &mut Notes) {
-    if config.upstream.guarded_by == Some(Guard::Redirect) && is_meshed(target, objects) {
+    let namespace = target.namespace.as_ref();
+    let namespace = namespace.and_then(|name| find(objects, "Namespace", None, name));
+    let covers_the_port = |mesh: &Mesh| {
+        mesh.has_member(&target.pod, namespace.unwrap_or(&Value::Null))
+            && !mesh.skips(&target.pod, target.port)
+    };
+    if config.upstream.guarded_by == Some(Guard::Redirect) && MESHES.iter().any(covers_the_port) {
         notes.risk(format_args!(
             "its pods are in a service mesh, and the redirect takes port {} ahead of the mesh, whose policies and mTLS then do not cover it; --bind-arg or --close-bypass network-policy leaves the mesh in front",
             target.port
         ));
     }
-}
-
-fn is_meshed(target: &Target<'_>, objects: &[&Value]) -> bool {
-    let namespace = target.namespace.as_ref();
-    let namespace = namespace.and_then(|name| find(objects, "Namespace", None, name));
-    let around = &namespace.unwrap_or(&Value::Null)["metadata"];
-    // The pod's own word overrules its namespace's.
-    let marks = [
-        target.pod.labels,
-        target.pod.annotations(),
-        &around["labels"],
-        &around["annotations"],
-    ];
-    let choice = marks
-        .iter()
-        .find_map(|marks| OPT_INS.iter().find_map(|key| marks[key].as_str()));
-    let mut containers = target.pod.containers();
-    choice.is_some_and(|choice| !["false", "disabled"].contains(&choice))
-        || containers.any(|container| PROXY_CONTAINERS.contains(&container["name"].text()))
 }
 
 /// Where calls now arrive on another port, what the mesh was told about the old one must hold for it.
@@ -66,7 +99,8 @@ pub(super) fn extend_port_lists(
     let annotations = workload.pointer_mut("/spec/template/metadata/annotations");
     let annotations = annotations.and_then(Value::as_object_mut);
     for (key, list) in annotations.into_iter().flatten() {
-        if !PORT_LISTS.contains(&key.as_str()) || !lists(list.text(), target.port) {
+        let is_port_list = MESHES.iter().any(|mesh| mesh.has_port_list(key));
+        if !is_port_list || !lists(list.text(), target.port) {
             continue;
         }
         for port in config.listen.iter().map(|listen| listen.port()) {
