@@ -69,6 +69,15 @@ fn enforce_without_a_verified_call_never_gives_a_bare_protected() {
 }
 
 #[test]
+fn a_hook_whose_rules_come_later_needs_a_credential_too() {
+    let injected = product().hook(json!({"rules": null})).inject(&ENFORCE);
+    assert_contains(
+        &listed(&injected.doctor(), "notVerified"),
+        &["only a token would count"],
+    );
+}
+
+#[test]
 fn a_certificate_for_validating_hooks_shows_nothing_about_mutating_ones() {
     let doubts = |kind| {
         let target = json!({"service": {"name": "hook", "namespace": "demo", "path": "/silent"}});

@@ -25,7 +25,7 @@ pub(super) fn not_verified(
 ) -> Vec<Caveat> {
     let mut messages = Vec::new();
     messages.extend(unheard(sidecar, facts));
-    messages.extend(untried(sidecar, hooks));
+    messages.extend(untried(sidecar, hooks, facts));
     if sidecar.config.is_none() {
         messages.push("its routes and its port: its configuration was not seen".into());
     } else if hooks.is_empty() {
@@ -85,13 +85,15 @@ fn unheard(sidecar: &Sidecar<'_>, facts: &Facts) -> Option<String> {
 }
 
 /// A sidecar that refuses everyone looks just like one that has had no call yet.
-fn untried(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>]) -> Option<String> {
+fn untried(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], facts: &Facts) -> Option<String> {
     let config = sidecar
         .config()
         .filter(|_| sidecar.mode() == Some(Mode::Enforce))?;
     let is_untried = |hook: &&&Hook<'_>| {
-        // A conversion has no rules, and a hook without any is never called.
-        !hook.spec["rules"].items().is_empty()
+        // A hook without rules is never called, but a controller may add some to what manifests say.
+        let may_be_called = !facts.is_live || !hook.spec["rules"].items().is_empty();
+        hook.binding.is_some()
+            && may_be_called
             && !has_no_credential(hook, config)
             && !has_shown_credential(hook, hooks, sidecar, UNIX_EPOCH)
     };
