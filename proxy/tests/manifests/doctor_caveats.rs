@@ -91,6 +91,28 @@ fn a_certificate_for_validating_hooks_shows_nothing_about_mutating_ones() {
 }
 
 #[test]
+fn a_certificate_on_a_route_for_both_kinds_of_hook_shows_neither() {
+    let seen = |mode, credential| {
+        let target = json!({"service": {"name": "hook", "namespace": "demo", "path": "/validate"}});
+        let twin = configuration("Mutating", "twin", target, json!({}));
+        let injected = product().with(twin).inject(&["--mode", mode]);
+        let mut status = accepted("10.0.0.1", -60, 300);
+        status["routes"][0]["credential"] = json!(credential);
+        examined(&cluster(injected, &[status]))
+    };
+    assert_contains(
+        &listed(&seen("enforce", "certificate"), "notVerified"),
+        &["a credential for", "and 1 more"],
+    );
+    assert_contains(
+        &listed(&seen("observe", "certificate"), "enforcement"),
+        &["\"safe\"", "but mutating/twin", "shares its route"],
+    );
+    assert!(!listed(&seen("enforce", "token"), "notVerified").contains("a credential for"));
+    assert!(!listed(&seen("observe", "token"), "enforcement").contains("shares its route"));
+}
+
+#[test]
 fn a_network_policy_is_not_taken_on_trust_in_silence() {
     let doubts = |how| {
         listed(

@@ -63,7 +63,9 @@ pub(super) fn judge(
         let because = format!(
             "the credential of every route in use has been verified, and no call would have been refused; the youngest replica has watched since {youngest}"
         );
-        (Verdict::Safe, vec![because])
+        let mut because = vec![because];
+        because.extend(taken_on_trust(sidecar, hooks, start_of(since, facts)));
+        (Verdict::Safe, because)
     };
     Some(Enforcement {
         workload: sidecar.title(),
@@ -71,6 +73,23 @@ pub(super) fn judge(
         because,
         would_refuse,
     })
+}
+
+/// More traffic could not settle these, so they are said and do not stand in the way of `safe`.
+fn taken_on_trust(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], start: SystemTime) -> Vec<String> {
+    let unshown = hooks.iter().filter(|hook| {
+        let route = sidecar.route_of(hook);
+        !hook.spec["rules"].items().is_empty()
+            && route.is_some_and(|route| accepted_on(&route, sidecar, start).next().is_some())
+            && !has_shown_credential(hook, hooks, sidecar, start)
+    });
+    let line = |hook: &&Hook<'_>| {
+        format!(
+            "but {} shares its route with a hook that has another credential, so the calls may all have been that one's; make a write that it reviews, and look again",
+            hook.title()
+        )
+    };
+    unshown.map(line).collect()
 }
 
 fn start_of(since: Duration, facts: &Facts) -> SystemTime {
@@ -168,8 +187,20 @@ pub(super) fn has_shown_credential(
     let (Some(config), Some(route)) = (sidecar.config(), sidecar.route_of(hook)) else {
         return false;
     };
-    accepted_on(&route, sidecar, start).next().is_some()
+    // A route's counts do not tell its hooks apart. An API server that sends tokens sends them to all.
+    let mut neighbours = hooks
+        .iter()
+        .filter(|other| sidecar.route_of(other).as_ref() == Some(&route));
+    let has_one_credential = neighbours
+        .all(|other| other.spec["rules"].items().is_empty() || shares_credential(hook, other));
+    accepted_on(&route, sidecar, start)
+        .any(|seen| has_one_credential || seen.credential == Some(Credential::Token))
         || is_proved_by_another(hook, hooks, sidecar, config, start)
+}
+
+/// An API server has one certificate for all hooks of a host and kind, and one for the aggregator.
+fn shares_credential(hook: &Hook<'_>, other: &Hook<'_>) -> bool {
+    other.origin == hook.origin && (hook.is_aggregated() || other.binding == hook.binding)
 }
 
 /// The route's entry at each replica that has accepted a call on it since `start`.
@@ -186,8 +217,7 @@ fn accepted_on<'a>(
     })
 }
 
-/// An API server has one certificate for all hooks of a host and kind, and one for the aggregator.
-/// A token proves only its own audience.
+/// By a certificate that the two share. A token proves only its own audience.
 fn is_proved_by_another(
     hook: &Hook<'_>,
     hooks: &[&Hook<'_>],
@@ -200,9 +230,6 @@ fn is_proved_by_another(
     } else {
         Credential::Certificate
     };
-    let shares_credential = |other: &Hook<'_>| {
-        other.origin == hook.origin && (hook.is_aggregated() || other.binding == hook.binding)
-    };
     let subjects = config
         .route_for_review(&hook.path)
         .and_then(|route| route.subjects.as_ref());
@@ -213,7 +240,7 @@ fn is_proved_by_another(
         let mut its_hooks = hooks
             .iter()
             .filter(|other| config.route_for_review(&other.path) == Some(route));
-        its_hooks.all(|other| shares_credential(other))
+        its_hooks.all(|other| shares_credential(hook, other))
             && (subjects.is_none() || subjects == route.subjects.as_ref())
             && accepted_on(&route.to_string(), sidecar, start)
                 .any(|seen| seen.credential == Some(credential))
