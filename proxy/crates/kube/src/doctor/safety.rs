@@ -85,7 +85,7 @@ fn taken_on_trust(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], start: SystemTime)
     });
     let line = |hook: &&Hook<'_>| {
         format!(
-            "but {} shares its route with a hook that has another credential, so the calls may all have been that one's; make a write that it reviews, and look again",
+            "but {} shares its route with a hook that has another credential, so the calls may all have been that one's; make a write that it reviews, and enforce only if this still says safe",
             hook.title()
         )
     };
