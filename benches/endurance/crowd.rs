@@ -74,5 +74,6 @@ pub(crate) fn run() {
         println!(
             "crowd, with {name}: the slowest of 100 calls took {crowded:.1?}, against {quiet:.1?} alone; {held} held, peak {peak:.0} MiB"
         );
+        assert!(crowded < Duration::from_secs(1));
     }
 }
