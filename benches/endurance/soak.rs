@@ -40,6 +40,7 @@ struct Summary {
 struct Round {
     caller: Summary,
     other_calls: u64,
+    anonymous_connections: f64,
     memory: f64,
 }
 
@@ -98,16 +99,19 @@ impl Soak {
     }
 
     fn round(&self, index: usize) -> Round {
-        let (caller, other_calls) = std::thread::scope(|scope| {
+        let (caller, other_calls, anonymous_connections) = std::thread::scope(|scope| {
             let caller = scope.spawn(|| self.call_as_api_server(LULLS[index % LULLS.len()]));
             let others = scope.spawn(|| self.call_as_others());
             pause(1.0);
+            // Not at the round's end, when the last burst has just displaced some of the flood.
+            let anonymous = self.proxy.metric("connections", &["anonymous"]);
             self.rotate(index + 1);
-            (caller.join().unwrap(), others.join().unwrap())
+            (caller.join().unwrap(), others.join().unwrap(), anonymous)
         });
         Round {
             caller,
             other_calls,
+            anonymous_connections,
             memory: self.proxy.process.memory("VmRSS"),
         }
     }
@@ -197,8 +201,12 @@ impl Soak {
             "no spare connection outlived handshakeTimeout"
         );
         assert!(
-            self.proxy.metric("connections_dropped_total", &["evicted"]) > 0.0,
+            most(|round| round.anonymous_connections) > 1000.0,
             "the flood never reached the limit"
+        );
+        assert!(
+            self.proxy.metric("connections_dropped_total", &["evicted"]) > 0.0,
+            "the flood displaced nobody"
         );
         assert_eq!(
             self.proxy.metric("requests_total", &[]),
