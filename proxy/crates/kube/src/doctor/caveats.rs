@@ -91,7 +91,7 @@ fn untried(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], facts: &Facts) -> Option<
         .filter(|_| sidecar.mode() == Some(Mode::Enforce))?;
     let is_untried = |hook: &&&Hook<'_>| {
         // A hook without rules is never called, but a controller may add some to what manifests say.
-        let may_be_called = !facts.is_live || !hook.spec["rules"].items().is_empty();
+        let may_be_called = !facts.is_live || hook.has_rules();
         hook.binding.is_some()
             && may_be_called
             && !has_no_credential(hook, config)

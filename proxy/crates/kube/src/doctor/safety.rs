@@ -79,7 +79,7 @@ pub(super) fn judge(
 fn taken_on_trust(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], start: SystemTime) -> Vec<String> {
     let unshown = hooks.iter().filter(|hook| {
         let route = sidecar.route_of(hook);
-        !hook.spec["rules"].items().is_empty()
+        hook.has_rules()
             && route.is_some_and(|route| accepted_on(&route, sidecar, start).next().is_some())
             && !has_shown_credential(hook, hooks, sidecar, start)
     });
@@ -166,7 +166,7 @@ fn doubts(
         // A hook without rules is never called.
         let unproved = hooks.iter().filter(|hook| {
             sidecar.route_of(hook).as_ref() == Some(&name)
-                && !hook.spec["rules"].items().is_empty()
+                && hook.has_rules()
                 && !is_proved_by_another(hook, hooks, sidecar, config, start)
         });
         doubts.extend(unproved.map(|hook| match write_for(hook, facts) {
@@ -191,8 +191,8 @@ pub(super) fn has_shown_credential(
     let mut neighbours = hooks
         .iter()
         .filter(|other| sidecar.route_of(other).as_ref() == Some(&route));
-    let has_one_credential = neighbours
-        .all(|other| other.spec["rules"].items().is_empty() || shares_credential(hook, other));
+    let has_one_credential =
+        neighbours.all(|other| !other.has_rules() || shares_credential(hook, other));
     accepted_on(&route, sidecar, start)
         .any(|seen| has_one_credential || seen.credential == Some(Credential::Token))
         || is_proved_by_another(hook, hooks, sidecar, config, start)

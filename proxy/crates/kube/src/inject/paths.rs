@@ -31,8 +31,7 @@ impl AnyPath {
         objects: &[&Value],
     ) -> Option<Self> {
         let rights = Rights::of(&target.pod, objects);
-        let has_rules =
-            |hook: &Hook<'_>| hook.binding.is_none() || !hook.spec["rules"].items().is_empty();
+        let has_rules = |hook: &Hook<'_>| hook.binding.is_none() || hook.has_rules();
         let is_filled_in = |hook: &&Hook<'_>| {
             let service = &hook.spec["clientConfig"]["service"];
             service.is_object()

@@ -124,10 +124,7 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
         ));
     }
     for hook in target.hooks.iter().filter(|hook| {
-        target.any_path.is_none()
-            && hook.binding.is_some()
-            && hook.spec["rules"].items().is_empty()
-            && hook.path == "/"
+        target.any_path.is_none() && hook.binding.is_some() && !hook.has_rules() && hook.path == "/"
     }) {
         notes.risk(format_args!(
             "{} has no rules and no path; if a controller fills them in, add its route with --config-patch",

@@ -52,6 +52,11 @@ impl<'a> Hook<'a> {
         objects.iter().copied().flat_map(of).collect()
     }
 
+    /// A conversion has none, and an admission hook without any is never called.
+    pub(crate) fn has_rules(&self) -> bool {
+        !self.spec["rules"].items().is_empty()
+    }
+
     fn new(owner: &'a Value, spec: &'a Value, binding: Option<Binding>) -> Self {
         let (reference, url) = (
             &spec["clientConfig"]["service"],
