@@ -13,7 +13,7 @@ use super::{
     redirect::{self, RedirectError},
     target::Target,
 };
-use crate::manifest::{Object, Pod, admits_port, find, policies_for};
+use crate::manifest::{Object, Pod, admits_port, policies_for};
 
 /// Beside 443, the only port that a private GKE control plane can reach.
 const GKE_PORT: u16 = 10250;
@@ -303,14 +303,8 @@ fn way_to_close(target: &Target<'_>, objects: &[&Value]) -> Result<CloseBypass, 
     if choice != Some(CloseBypass::None) && target.pod.is_on_host_network() {
         return Err(CaptureError::HostNetwork);
     }
-    let namespace = target
-        .namespace
-        .as_ref()
-        .and_then(|name| find(objects, "Namespace", None, name));
-    let level = namespace
-        .map(|namespace| {
-            namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].text()
-        })
+    let level = target.namespace_metadata(objects)["labels"]["pod-security.kubernetes.io/enforce"]
+        .as_str()
         .filter(|level| ["baseline", "restricted"].contains(level));
     match (choice, level) {
         (Some(CloseBypass::Redirect), Some(level)) => Err(CaptureError::PodSecurity {

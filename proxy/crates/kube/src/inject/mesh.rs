@@ -4,7 +4,7 @@ use serde_json::Value;
 use webhook_auth_proxy_config::{Config, Guard};
 
 use super::{Notes, target::Target};
-use crate::manifest::{Object, Pod, find};
+use crate::manifest::{Object, Pod};
 
 /// What a pod's manifest says to one mesh.
 struct Mesh {
@@ -52,9 +52,13 @@ const MESHES: [Mesh; 4] = [
 
 impl Mesh {
     fn has_member(&self, pod: &Pod<'_>, namespace: &Value) -> bool {
-        let around = &namespace["metadata"];
-        let choice = first_mark(self.on_pod, pod.labels, pod.annotations())
-            .or_else(|| first_mark(self.on_namespace, &around["labels"], &around["annotations"]));
+        let choice = first_mark(self.on_pod, pod.labels, pod.annotations()).or_else(|| {
+            first_mark(
+                self.on_namespace,
+                &namespace["labels"],
+                &namespace["annotations"],
+            )
+        });
         choice.is_some_and(|choice| !["false", "disabled"].contains(&choice))
             || pod.containers().any(|one| one["name"] == self.container)
     }
@@ -75,11 +79,9 @@ fn first_mark<'a>(keys: &[&str], labels: &'a Value, annotations: &'a Value) -> O
 
 /// Only the first NAT rule that matches counts, and the redirect's comes before any that iptables sets.
 pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, notes: &mut Notes) {
-    let namespace = target.namespace.as_ref();
-    let namespace = namespace.and_then(|name| find(objects, "Namespace", None, name));
+    let namespace = target.namespace_metadata(objects);
     let covers_the_port = |mesh: &Mesh| {
-        mesh.has_member(&target.pod, namespace.unwrap_or(&Value::Null))
-            && !mesh.skips(&target.pod, target.port)
+        mesh.has_member(&target.pod, namespace) && !mesh.skips(&target.pod, target.port)
     };
     if config.upstream.guarded_by == Some(Guard::Redirect) && MESHES.iter().any(covers_the_port) {
         notes.risk(format_args!(

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Settings, paths::AnyPath};
 use crate::{
-    manifest::{CommandLine, Hook, Object, Pod},
+    manifest::{CommandLine, Hook, Object, Pod, find},
     names::CONTAINER,
     profile::Profile,
 };
@@ -63,6 +63,13 @@ impl<'a> Target<'a> {
 
     pub(super) fn sidecar_name(&self) -> String {
         self.numbered(CONTAINER)
+    }
+
+    /// The `metadata` of its Namespace. Null if the input does not have that.
+    pub(super) fn namespace_metadata<'o>(&self, objects: &[&'o Value]) -> &'o Value {
+        let name = self.namespace.as_ref();
+        let namespace = name.and_then(|name| find(objects, "Namespace", None, name));
+        &namespace.unwrap_or(&Value::Null)["metadata"]
     }
 
     /// Each Service and each of its ports that leads to the webhook.
