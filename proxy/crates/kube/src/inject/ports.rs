@@ -15,7 +15,6 @@ pub(super) fn taken(target: &Target<'_>, objects: &[&Value]) -> BTreeSet<u16> {
     &taken_in_the_pod(target) | &taken_on_the_host(target, objects)
 }
 
-/// Any number on a command line may be a port.
 fn taken_in_the_pod(target: &Target<'_>) -> BTreeSet<u16> {
     let mut used: BTreeSet<_> = target
         .profile
@@ -25,20 +24,7 @@ fn taken_in_the_pod(target: &Target<'_>) -> BTreeSet<u16> {
         .chain([target.port])
         .chain(target.taken_ports.iter().copied())
         .collect();
-    for container in target.pod.containers() {
-        used.extend(
-            container["ports"]
-                .items()
-                .iter()
-                .filter_map(|entry| entry["containerPort"].port()),
-        );
-        used.extend(
-            CommandLine::of(container)
-                .flags
-                .iter()
-                .filter_map(|flag| flag.port()),
-        );
-    }
+    used.extend(target.pod.containers().flat_map(named_by));
     used.extend(target.pod.probes().iter().map(|probe| probe.port));
     used.extend(
         target
@@ -61,15 +47,25 @@ fn taken_on_the_host(target: &Target<'_>, objects: &[&Value]) -> BTreeSet<u16> {
     let mut taken: BTreeSet<_> = (FIRST_PORT..=u16::MAX)
         .take(earlier * PORTS_PER_WORKLOAD)
         .collect();
-    for container in neighbours.iter().flat_map(Pod::containers) {
-        let declared = container["ports"].items().iter();
-        taken.extend(declared.filter_map(|entry| entry["containerPort"].port()));
-        taken.extend(
+    taken.extend(
+        neighbours
+            .iter()
+            .flat_map(Pod::containers)
+            .flat_map(named_by),
+    );
+    taken
+}
+
+/// Any number on a command line may be a port.
+fn named_by(container: &Value) -> Vec<u16> {
+    let declared = container["ports"].items().iter();
+    declared
+        .filter_map(|entry| entry["containerPort"].port())
+        .chain(
             CommandLine::of(container)
                 .flags
                 .iter()
                 .filter_map(Flag::port),
-        );
-    }
-    taken
+        )
+        .collect()
 }
