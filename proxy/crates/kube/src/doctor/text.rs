@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use webhook_auth_proxy_auth::clip;
 
-use super::report::{Caveat, Enforcement, Finding, Move, Report, Row};
+use super::report::{Caveat, Enforcement, Finding, Move, Report, Row, Verdict};
 use crate::manifest::Object;
 
 impl Report {
@@ -82,19 +82,22 @@ impl Report {
                 clip(fix)
             );
         }
+        let answer = |question: String, verdict: &Verdict, because: &[String]| {
+            let mut text = format!("\n{question} {}\n", paint(word(verdict), 0));
+            text.extend(because.iter().map(|reason| format!("  {}\n", clip(reason))));
+            text
+        };
         for Move {
             workload,
             verdict,
             because,
         } in &self.aggregator
         {
-            let _ = writeln!(
-                out,
-                "\nSafe to move the hooks of {} to the aggregator? {}",
-                clip(workload),
-                paint(word(verdict), 0)
+            let question = format!(
+                "Safe to move the hooks of {} to the aggregator?",
+                clip(workload)
             );
-            out.extend(because.iter().map(|reason| format!("  {}\n", clip(reason))));
+            out += &answer(question, verdict, because);
         }
         for Enforcement {
             workload,
@@ -103,13 +106,8 @@ impl Report {
             would_refuse,
         } in &self.enforcement
         {
-            let _ = writeln!(
-                out,
-                "\nSafe to enforce {}? {}",
-                clip(workload),
-                paint(word(verdict), 0)
-            );
-            out.extend(because.iter().map(|reason| format!("  {}\n", clip(reason))));
+            let question = format!("Safe to enforce {}?", clip(workload));
+            out += &answer(question, verdict, because);
             out.extend(
                 would_refuse
                     .iter()
