@@ -24,7 +24,8 @@ pub(super) fn judge(
     if sidecar.mode() == Some(Mode::Enforce) {
         return None;
     }
-    let would_refuse = sidecar.refused_callers(start_of(since, facts), facts);
+    let start = start_of(since, facts);
+    let would_refuse = sidecar.refused_callers(start, facts);
     let mut certain: Vec<_> = probes_without_route(sidecar)
         .iter()
         .map(|path| format!("the probe of {path} would be refused"))
@@ -51,7 +52,7 @@ pub(super) fn judge(
     } else if !would_refuse.is_empty() {
         (
             Verdict::Unsafe,
-            vec![about_refusals(sidecar, hooks, facts, since)],
+            vec![about_refusals(sidecar, hooks, start, since)],
         )
     } else if !doubts.is_empty() {
         (Verdict::Unknown, doubts)
@@ -64,7 +65,7 @@ pub(super) fn judge(
             "the credential of every route in use has been verified, and no call would have been refused; the youngest replica has watched since {youngest}"
         );
         let mut because = vec![because];
-        because.extend(taken_on_trust(sidecar, hooks, start_of(since, facts)));
+        because.extend(taken_on_trust(sidecar, hooks, start));
         (Verdict::Safe, because)
     };
     Some(Enforcement {
@@ -101,14 +102,14 @@ fn start_of(since: Duration, facts: &Facts) -> SystemTime {
 fn about_refusals(
     sidecar: &Sidecar<'_>,
     hooks: &[&Hook<'_>],
-    facts: &Facts,
+    start: SystemTime,
     since: Duration,
 ) -> String {
     let awaits_the_move = |hook: &&Hook<'_>| {
         sidecar
             .config()
             .is_some_and(|config| needs_token(hook, config))
-            && !has_shown_credential(hook, hooks, sidecar, start_of(since, facts))
+            && !has_shown_credential(hook, hooks, sidecar, start)
     };
     if hooks.iter().any(awaits_the_move) {
         return "not all of its hooks have moved to the aggregator, and until they do the API server's own calls count as refused".into();
