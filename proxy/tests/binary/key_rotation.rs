@@ -198,7 +198,7 @@ fn issuer_that_adds(stage: &Stage, new: &SigningKey, seconds: f32) -> (TestServe
 
 #[test]
 fn a_new_key_from_a_slow_issuer_gets_a_retry_and_no_final_refusal() {
-    let (stage, new) = (Stage::default(), SigningKey::new(Algorithm::ES256).unwrap());
+    let (stage, new) = (Stage::default(), new_key());
     let (_issuer, settings) = issuer_that_adds(&stage, &new, 3.5);
     let (proxy, call) = (stage.start(settings), stage.call_signed_by(&new));
     let answer = proxy.send(&call);
@@ -213,7 +213,7 @@ fn a_new_key_from_a_slow_issuer_gets_a_retry_and_no_final_refusal() {
 #[test]
 fn observe_does_not_hold_a_just_published_key_against_its_caller() {
     for seconds in [0.0, 1.0] {
-        let (stage, new) = (Stage::default(), SigningKey::new(Algorithm::ES256).unwrap());
+        let (stage, new) = (Stage::default(), new_key());
         let (_issuer, settings) = issuer_that_adds(&stage, &new, seconds);
         let proxy = stage.start(merged(settings, json!({"mode": "observe"})));
         eventually("the first keys are there", || {
