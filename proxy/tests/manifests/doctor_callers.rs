@@ -152,6 +152,23 @@ fn an_address_breaks_the_hook_only_if_nothing_but_an_api_server_is_there() {
 }
 
 #[test]
+fn a_call_that_an_api_server_relays_for_a_user_does_not_break_the_hook() {
+    let after = |relayed| {
+        let seen = refused(json!({"reason": "missing_token", "relayed": relayed}));
+        let status = json!({"routes": routes(json!({"wouldRefuse": [seen]}))});
+        let mut facts = cluster(injected("enforce"), &[status]);
+        let address = "10.0.0.1".parse().unwrap();
+        facts.peers.api_servers.extend([address]);
+        facts.peers.pods.insert(address, Vec::new());
+        examined(&facts)
+    };
+    assert_eq!(after(false).states(), ["broken"]);
+    let report = after(true);
+    assert_eq!(report.states(), ["protected"]);
+    assert_contains(&report.finding("refusing"), &["relayed for someone else"]);
+}
+
+#[test]
 fn a_call_accepted_on_another_route_does_not_hide_a_missing_credential() {
     let is_locked_out = |last_accepted_here| {
         let here = json!({"lastAccepted": at(last_accepted_here), "wouldRefuse": [refused(json!({"reason": "missing_token"}))]});

@@ -188,6 +188,9 @@ pub struct Refused {
     /// How many of `count` it let through.
     #[serde(default)]
     pub observed: u64,
+    /// Whether `peer` says that it passed the call on for someone else, as an API server's `pods/proxy` does.
+    #[serde(default)]
+    pub relayed: bool,
 }
 
 impl Refused {

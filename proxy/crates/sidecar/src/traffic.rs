@@ -222,10 +222,11 @@ impl RouteTraffic {
                 .map(|shown| format!("{}, issued by {}", shown.subject, shown.issuer)),
             forwarded,
             observed: forwarded.into(),
+            relayed: trail.evidence.is_relayed,
         };
         self.callers
             .saw_refused(&self.name, refusal.reason, &latest, trail);
-        let is_stranger = !self.callers.has_accepted(peer);
+        let is_stranger = latest.relayed || !self.callers.has_accepted(peer);
         let key = (refusal.reason, is_stranger);
         let mut seen = self.seen.lock();
         let latest = latest.after(seen.refused.get(&key));

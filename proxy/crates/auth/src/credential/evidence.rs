@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use http::HeaderMap;
 
+use super::aggregator::REMOTE_USER;
 use crate::{
     pki,
     status::{Credential, Validity},
@@ -21,6 +23,14 @@ pub struct Evidence {
     pub ca: Option<Validity>,
     /// The certificate would have passed, but for its dates. Never set for a token, since anyone may have kept an old one.
     pub is_only_out_of_date: bool,
+    /// The call showed no valid credential, and was passed on for someone else, so its address is not the caller's.
+    pub is_relayed: bool,
+}
+
+/// A user's call through `pods/proxy` or `services/proxy` comes from an API server's address. That server adds
+/// `X-Forwarded-For` and removes `X-Remote-User`. Its own calls have neither header, or both through the aggregator.
+pub(super) fn is_relayed(headers: &HeaderMap) -> bool {
+    headers.contains_key("x-forwarded-for") && !headers.contains_key(&REMOTE_USER)
 }
 
 /// A certificate whose key the caller holds. Its fields may still be invented.

@@ -57,7 +57,10 @@ impl<'a> Routed<'a> {
         let route = self.route();
         let (mut principal, mut unless_conversion) = (None, None);
         if route.requires_credential {
-            match self.identify(peer, trust, trail) {
+            let identified = self.identify(peer, trust, trail);
+            trail.evidence.is_relayed =
+                identified.is_err() && evidence::is_relayed(&self.head.headers);
+            match identified {
                 Ok(identified) => principal = Some(identified),
                 Err(refusal)
                     if route.has_open_conversions && refusal.reason == Reason::MissingToken =>

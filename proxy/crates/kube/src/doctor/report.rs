@@ -262,6 +262,9 @@ impl RefusedCaller {
         );
         text.extend(self.peer_name.iter().map(|name| format!(" ({name})")));
         text += &format!(" to {path}");
+        if self.latest.relayed {
+            text += ", relayed for someone else";
+        }
         text.extend(
             self.latest
                 .certificate

@@ -110,6 +110,7 @@ pub(crate) fn locked_out<'a>(
                 });
                 if lacks_credential
                     && !is_accepted_since
+                    && !refused.relayed
                     && facts.peers.is_only_an_api_server(refused.peer)
                 {
                     found.push((
