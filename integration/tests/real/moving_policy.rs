@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use integration::*;
+use integration::{manual::scripts_under, *};
 
 use crate::manifests::{AGGREGATOR, started};
 
@@ -81,6 +81,8 @@ fn the_generated_policy_moves_only_its_own_hooks_and_settles() {
         .lines()
         .find_map(|line| Some(line.split_once("run: ")?.1))
         .unwrap();
+    let manual = scripts_under("docs/rollout.md", "## A webhook that writes its own hooks");
+    assert_eq!(manual, [format!("{touch}\n")]);
     let injected = Manifests::parse(&ran.stdout);
     cluster.apply(injected.get("MutatingAdmissionPolicy"));
     cluster.apply(injected.get("MutatingAdmissionPolicyBinding"));
