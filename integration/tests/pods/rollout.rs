@@ -90,6 +90,7 @@ impl Operator {
         self.restarts_nothing_with(&section.block());
         self.repeats_until_state(&section.block(), "protected");
         section.finish();
+        self.sees_a_refusal();
     }
 
     pub(crate) fn goes_back_on_a_managed_cluster(&self) {
@@ -101,6 +102,13 @@ impl Operator {
         self.restarts_pods_with(&section.block());
         section.finish();
         self.assert_nothing_is_left();
+    }
+
+    fn sees_a_refusal(&self) {
+        let mut section = Section::named("## See a refusal");
+        let ran = self.paste(&section.block());
+        assert_contains(&ran.stderr, &["missing_token"]);
+        section.finish();
     }
 
     fn paste(&self, block: &str) -> Ran {
@@ -171,11 +179,27 @@ fn admission_flag() -> Option<String> {
     Some(flag.into())
 }
 
+/// The test's API server publishes none itself. This is the address from which it calls pods.
+fn api_server_endpoint() -> Value {
+    let labels = json!({"kubernetes.io/service-name": "kubernetes"});
+    json!({
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": {"name": "kubernetes", "namespace": "default", "labels": labels},
+        "addressType": "IPv4",
+        "endpoints": [{"addresses": ["10.88.0.1"]}],
+    })
+}
+
 #[test]
 fn the_readme_has_the_whole_way_to_enforce_on_a_managed_cluster() {
-    let way = ["## Before you start", "## A managed cluster"]
-        .map(|heading| scripts_under(PAGE, heading))
-        .concat();
+    let way = [
+        "## Before you start",
+        "## A managed cluster",
+        "## See a refusal",
+    ]
+    .map(|heading| scripts_under(PAGE, heading))
+    .concat();
     assert!(
         scripts("README.md")
             .windows(way.len())
@@ -228,6 +252,16 @@ fn the_commands_for_a_self_managed_cluster_go_to_enforce_out_of_a_lockout_and_ba
         install.assert_impostor_is_shut_out("/validate", &["9443", "9791"]);
     });
     section.finish();
+
+    // No write follows this call, so nothing would end a lockout if it counted as one.
+    cluster.apply(api_server_endpoint());
+    operator.sees_a_refusal();
+    let report = install.doctor(&[]);
+    assert_eq!(report.states(), ["protected"], "{:#}", report.0);
+    assert_contains(
+        &report.finding("refusing"),
+        &["an API server's address", "relayed for someone else"],
+    );
     let Install { ca, .. } = install;
 
     // With its usual flags, the server has no credential for this webhook.
@@ -248,6 +282,8 @@ fn the_commands_for_a_self_managed_cluster_go_to_enforce_out_of_a_lockout_and_ba
     let [observe, take_away, put_back] = [(); 3].map(|()| section.block());
     section.finish();
     await_write("missing_token");
+    assert_eq!(install.doctor(&[]).states(), ["broken"]);
+    cluster.must("delete endpointslice kubernetes -n default");
     operator.restarts_nothing_with(&take_away.replace("/NAME", "/by-hand"));
     await_write("created");
     operator.restarts_nothing_with(&put_back);
