@@ -20,7 +20,7 @@ pub use error::Error;
 pub use model::*;
 pub use path::{Audience, BadPath, decode_path};
 pub use scalar::{Listen, parse_duration};
-pub use text::decode_text;
+pub use text::{decode_text, no_break_space_advice};
 
 /// The only `apiVersion` so far.
 pub const API_VERSION: &str = "webhook-auth-proxy/v1";
@@ -29,7 +29,13 @@ impl Config {
     /// Reads YAML or JSON. Relative file names in it are resolved against `directory`.
     pub fn parse(bytes: &[u8], directory: &Path) -> Result<Self, Error> {
         let text = decode_text(bytes).map_err(Error::new)?;
-        check::check(file::parse(&text)?, directory)
+        let mut result = file::parse(&text).and_then(|file| check::check(file, directory));
+        let messages = match &mut result {
+            Ok(config) => &mut config.warnings,
+            Err(error) => &mut error.problems,
+        };
+        messages.extend(no_break_space_advice(&text, 1));
+        result
     }
 }
 

@@ -16,6 +16,18 @@ pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     Ok(text)
 }
 
+/// Advice on the first no-break space outside a comment line. Text pasted from a web page has them, and no one can see them.
+pub fn no_break_space_advice(yaml: &str, first_line: usize) -> Option<String> {
+    let is_comment = |line: &str| line.trim_start_matches(' ').starts_with('#');
+    let index = yaml
+        .lines()
+        .position(|line| line.contains('\u{A0}') && !is_comment(line))?;
+    Some(format!(
+        "line {} has a no-break space, which YAML reads as a letter. Replace it with a plain space",
+        first_line + index
+    ))
+}
+
 #[cfg(test)]
 mod tests {
     use super::decode_text;

@@ -115,6 +115,16 @@ fn a_file_as_people_save_it_gives_the_same_result() {
 }
 
 #[test]
+fn a_no_break_space_is_named_whether_or_not_the_file_loads() {
+    let advice = "line 8 has a no-break space";
+    let error = parse(with("routes:\n\u{a0} - path: /validate")).unwrap_err();
+    assert!(error.contains(advice), "{error}");
+    let config = parse(with("routes:\n  - path: /validate\u{a0}")).unwrap();
+    assert!(config.warnings.concat().contains(advice), "{config:?}");
+    assert_eq!(parse(format!("# a\u{a0}comment\n{BASE}")), parse(BASE));
+}
+
+#[test]
 fn an_unknown_key_shows_its_line_and_the_near_match() {
     let error = parse(with("routes:\n  - path: /validate\n    subject: [a]")).unwrap_err();
     for part in ["line 9", "subject: [a]", "Did you mean `subjects`?"] {

@@ -144,6 +144,11 @@ fn bad_yaml_is_refused_with_its_line() {
         "a: 1\nname: {{ .Values.name }}\n",
         &["line 2", "never rendered"],
     );
+    refused(
+        "a: 1\n---\nb: 2\nc:\u{a0}3\nd: 4\n",
+        &["line 4 has a no-break space"],
+    );
+    refused("a: 1\r---\rb: 2\r", &["lines end in CR alone"]);
     refused(&"[".repeat(100_000), &["not valid"]);
     let laughs: String = (1..30)
         .map(|level| format!("l{level}: &l{level} [*l{0}, *l{0}, *l{0}]\n", level - 1))

@@ -5,16 +5,19 @@ use std::collections::HashMap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Number, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
+use webhook_auth_proxy_config::no_break_space_advice;
 
 const MAX_DEPTH: usize = 256;
 /// A few lines of aliases can otherwise expand to gigabytes.
 const MAX_ALIASED_BYTES: usize = 64 << 20;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("line {line}: {problem}")]
+#[error("line {line}: {problem}{advice}")]
 pub struct YamlError {
     line: usize,
     problem: Problem,
+    /// Empty, or a further line about a cause that an editor does not show.
+    advice: String,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -46,6 +49,8 @@ pub fn from_yaml(text: &str, first_line: usize) -> Result<Value, YamlError> {
     let at = |line: usize, problem| YamlError {
         line: first_line + line.saturating_sub(1),
         problem,
+        advice: unseen_cause(text, first_line)
+            .map_or_else(String::new, |cause| format!("\n{cause}")),
     };
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
@@ -59,6 +64,14 @@ pub fn from_yaml(text: &str, first_line: usize) -> Result<Value, YamlError> {
             .map_err(|problem| at(span.start.line(), problem))?;
     }
     Ok(builder.document.unwrap_or_default())
+}
+
+fn unseen_cause(text: &str, first_line: usize) -> Option<String> {
+    // Kubernetes splits a file into documents only at an LF.
+    if text.contains("\r---") {
+        return Some("lines end in CR alone. Save the file with LF or CRLF line ends".into());
+    }
+    no_break_space_advice(text, first_line)
 }
 
 #[derive(Default)]
