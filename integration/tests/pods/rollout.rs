@@ -260,7 +260,7 @@ fn the_commands_for_a_self_managed_cluster_go_to_enforce_out_of_a_lockout_and_ba
     assert_eq!(report.states(), ["protected"], "{:#}", report.0);
     assert_contains(
         &report.finding("refusing"),
-        &["an API server's address", "relayed for someone else"],
+        &["an API server's address", "a relayed call"],
     );
     let Install { ca, .. } = install;
 

@@ -147,17 +147,21 @@ fn a_stranger_does_not_overwrite_the_refusal_of_an_accepted_address() {
 
 #[test]
 fn a_relayed_call_is_marked_and_does_not_overwrite_the_api_servers_own_refusal() {
-    let stage = Stage::default();
-    let proxy = stage.start(json!({}));
-    assert_eq!(proxy.send(&stage.call()).verdict(), "ok");
-    let forwarded = || stage.anonymous().header("X-Forwarded-For", "10.0.0.7");
-    let aggregated = forwarded().header("X-Remote-User", "system:apiserver");
-    for call in [stage.anonymous(), aggregated, forwarded()] {
-        assert_eq!(proxy.verdict(&call), "missing_token");
+    for was_accepted in [true, false] {
+        let stage = Stage::default();
+        let proxy = stage.start(json!({}));
+        if was_accepted {
+            assert_eq!(proxy.send(&stage.call()).verdict(), "ok");
+        }
+        let forwarded = || stage.anonymous().header("X-Forwarded-For", "10.0.0.7");
+        let aggregated = forwarded().header("X-Remote-User", "system:apiserver");
+        for call in [stage.anonymous(), aggregated, forwarded()] {
+            assert_eq!(proxy.verdict(&call), "missing_token");
+        }
+        let refused = &proxy.status()["routes"][0]["wouldRefuse"];
+        let entry = |index: usize| json!([refused[index]["relayed"], refused[index]["count"]]);
+        assert_eq!([entry(0), entry(1)], [json!([false, 2]), json!([true, 1])]);
     }
-    let refused = &proxy.status()["routes"][0]["wouldRefuse"];
-    let entry = |index: usize| json!([refused[index]["relayed"], refused[index]["count"]]);
-    assert_eq!([entry(0), entry(1)], [json!([false, 2]), json!([true, 1])]);
 }
 
 #[test]

@@ -260,8 +260,12 @@ fn it_says_when_the_hooks_can_move_and_what_is_missing() {
 fn a_direct_hook_is_fine_while_its_calls_come_with_tokens() {
     let ca = Ca::new("ca").unwrap();
     let refused = json!({"reason": "missing_token", "count": 1, "lastSeen": "2020-01-02T00:00:00Z", "peer": "127.0.0.1", "path": "/validate"});
+    let relayed = merged(
+        refused.clone(),
+        json!({"lastSeen": "2020-01-04T00:00:00Z", "relayed": true}),
+    );
     let accepted_at = |time: &str| {
-        let route = json!({"route": "/validate", "accepted": 1, "lastAccepted": time, "wouldRefuse": [refused]});
+        let route = json!({"route": "/validate", "accepted": 1, "lastAccepted": time, "wouldRefuse": [refused, relayed]});
         examined(&cluster(
             prepared("enforce"),
             &ca,

@@ -165,7 +165,7 @@ fn a_call_that_an_api_server_relays_for_a_user_does_not_break_the_hook() {
     assert_eq!(after(false).states(), ["broken"]);
     let report = after(true);
     assert_eq!(report.states(), ["protected"]);
-    assert_contains(&report.finding("refusing"), &["relayed for someone else"]);
+    assert_contains(&report.finding("refusing"), &["a relayed call"]);
 }
 
 #[test]

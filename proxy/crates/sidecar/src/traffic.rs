@@ -145,8 +145,18 @@ struct Seen {
     accepted: u64,
     last_accepted: Option<SystemTime>,
     credential: Option<status::Credential>,
-    /// The latest for each reason. Strangers' are kept apart, so that they overwrite none from an accepted address.
-    refused: BTreeMap<(Reason, bool), status::Refused>,
+    /// The latest for each reason and kind of sender, so that no kind overwrites the evidence about another.
+    refused: BTreeMap<(Reason, Sender), status::Refused>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Sender {
+    /// An address from which a call has been accepted.
+    Accepted,
+    /// Any other, which may be an API server that has never had a credential.
+    Stranger,
+    /// It passed the call on for someone else.
+    Relay,
 }
 
 impl RouteTraffic {
@@ -226,8 +236,14 @@ impl RouteTraffic {
         };
         self.callers
             .saw_refused(&self.name, refusal.reason, &latest, trail);
-        let is_stranger = latest.relayed || !self.callers.has_accepted(peer);
-        let key = (refusal.reason, is_stranger);
+        let sender = if latest.relayed {
+            Sender::Relay
+        } else if self.callers.has_accepted(peer) {
+            Sender::Accepted
+        } else {
+            Sender::Stranger
+        };
+        let key = (refusal.reason, sender);
         let mut seen = self.seen.lock();
         let latest = latest.after(seen.refused.get(&key));
         seen.refused.insert(key, latest);

@@ -23,7 +23,7 @@ pub struct Evidence {
     pub ca: Option<Validity>,
     /// The certificate would have passed, but for its dates. Never set for a token, since anyone may have kept an old one.
     pub is_only_out_of_date: bool,
-    /// The call showed no valid credential, and was passed on for someone else, so its address is not the caller's.
+    /// The caller was not accepted, and the headers say that its address only passed the call on.
     pub is_relayed: bool,
 }
 

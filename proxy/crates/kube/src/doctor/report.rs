@@ -263,7 +263,7 @@ impl RefusedCaller {
         text.extend(self.peer_name.iter().map(|name| format!(" ({name})")));
         text += &format!(" to {path}");
         if self.latest.relayed {
-            text += ", relayed for someone else";
+            text += ", with the headers of a relayed call";
         }
         text.extend(
             self.latest

@@ -129,7 +129,7 @@ fn gets_tokens(hook: &Hook<'_>, sidecar: &Sidecar<'_>) -> bool {
     let last_without = seen
         .iter()
         .flat_map(|seen| &seen.would_refuse)
-        .filter(|refused| refused.reason == Reason::MissingToken.to_string())
+        .filter(|refused| refused.reason == Reason::MissingToken.to_string() && !refused.relayed)
         .map(|refused| refused.last_seen)
         .max();
     last_accepted > last_without
