@@ -16,16 +16,26 @@ pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     Ok(text)
 }
 
-/// Advice on the first no-break space outside a comment line. Text pasted from a web page has them, and no one can see them.
+/// Names the first few lines that have a no-break space outside a comment. Text pasted from a web page has them, unseen.
 pub fn no_break_space_advice(yaml: &str, first_line: usize) -> Option<String> {
-    let is_comment = |line: &str| line.trim_start_matches(' ').starts_with('#');
-    let index = yaml
+    let has_one = |line: &str| {
+        let before_comment = line.split(" #").next().unwrap_or(line);
+        !line.starts_with('#') && before_comment.contains('\u{A0}')
+    };
+    let places: Vec<_> = yaml
         .lines()
-        .position(|line| line.contains('\u{A0}') && !is_comment(line))?;
-    Some(format!(
-        "line {} has a no-break space, which YAML reads as a letter. Replace it with a plain space",
-        first_line + index
-    ))
+        .flat_map(|line| line.split('\r'))
+        .zip(first_line..)
+        .filter(|(line, _)| has_one(line))
+        .map(|(_, number)| format!("line {number}"))
+        .take(10)
+        .collect();
+    (!places.is_empty()).then(|| {
+        format!(
+            "there is a no-break space on {}. YAML reads it as a letter, so unless you mean it, replace it with a plain space",
+            places.join(", ")
+        )
+    })
 }
 
 #[cfg(test)]

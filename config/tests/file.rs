@@ -116,12 +116,17 @@ fn a_file_as_people_save_it_gives_the_same_result() {
 
 #[test]
 fn a_no_break_space_is_named_whether_or_not_the_file_loads() {
-    let advice = "line 8 has a no-break space";
+    let advice = "no-break space on line 8.";
     let error = parse(with("routes:\n\u{a0} - path: /validate")).unwrap_err();
     assert!(error.contains(advice), "{error}");
     let config = parse(with("routes:\n  - path: /validate\u{a0}")).unwrap();
     assert!(config.warnings.concat().contains(advice), "{config:?}");
-    assert_eq!(parse(format!("# a\u{a0}comment\n{BASE}")), parse(BASE));
+    let commented = format!("# a\u{a0}comment\n--- # and\u{a0}another\n{BASE}");
+    assert_eq!(parse(commented), parse(BASE));
+    for line_end in ["\n", "\r\n", "\r"] {
+        let error = parse(["# a", "b:\u{a0}1", "c:\u{a0}2"].join(line_end)).unwrap_err();
+        assert!(error.contains("on line 2, line 3."), "{error}");
+    }
 }
 
 #[test]

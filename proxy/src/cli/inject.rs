@@ -6,7 +6,7 @@ use std::{
 
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::Value;
-use webhook_auth_proxy_config::{Mode, decode_text};
+use webhook_auth_proxy_config::{Mode, decode_text, no_break_space_advice};
 
 use super::{Failure, Outcome, helm, note, print, read_manifests};
 use webhook_auth_proxy_kube::{
@@ -150,9 +150,6 @@ fn key_pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let read_profile = |path: &PathBuf| -> Result<_, Failure> {
-        Ok(Profile::parse(&files::read(path)?).map_err(in_file(path))?)
-    };
     let settings = Settings {
         close_bypass: args.close_bypass,
         close_ports: args.close_port,
@@ -172,7 +169,7 @@ pub(super) fn run(args: Args) -> Outcome {
         profiles: args
             .profile
             .iter()
-            .map(read_profile)
+            .map(|path| read_profile(path))
             .collect::<Result<_, _>>()?,
         skip: args.skip,
         ignored_flags: args.ignore_flag,
@@ -296,9 +293,24 @@ fn finish(output: Output<String>) -> Outcome {
 fn read_patch(path: &Path) -> Result<Value, Failure> {
     let bytes = files::read(path)?;
     let text = decode_text(&bytes).map_err(in_file(path))?;
-    match from_yaml(&text, 1).map_err(in_file(path))? {
+    let patch = from_yaml(&text, 1).map_err(in_file(path))?;
+    warn_of_no_break_spaces(path, &text);
+    match patch {
         Value::Null => Ok(serde_json::json!({})),
         map @ Value::Object(_) => Ok(map),
         _ => Err(format!("{}: a patch is a map of keys", path.display()).into()),
+    }
+}
+
+fn read_profile(path: &Path) -> Result<Profile, Failure> {
+    let bytes = files::read(path)?;
+    warn_of_no_break_spaces(path, &decode_text(&bytes).map_err(in_file(path))?);
+    Ok(Profile::parse(&bytes).map_err(in_file(path))?)
+}
+
+/// A file with them often parses, and then fails later or matches nothing.
+fn warn_of_no_break_spaces(path: &Path, text: &str) {
+    if let Some(advice) = no_break_space_advice(text, 1) {
+        note(format_args!("warning: {}: {advice}", path.display()));
     }
 }

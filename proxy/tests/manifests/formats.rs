@@ -134,6 +134,20 @@ fn several_files_are_one_input() {
 }
 
 #[test]
+fn a_no_break_space_in_a_patch_or_a_profile_is_named() {
+    let files = Volume::default();
+    let profile = "apiVersion: webhook-auth-proxy/v1\nname: mine\nmatch:\n- image: hook\u{a0}\n";
+    for (flag, text, place) in [
+        ("--config-patch", "log:\n\u{a0} level: debug\n", "line 2."),
+        ("--profile", profile, "line 4."),
+    ] {
+        let ran = product().try_inject(&[flag, &files.put("mine.yaml", text)]);
+        let warning = format!("mine.yaml: there is a no-break space on {place}");
+        assert_contains(&ran.stderr, &[&warning]);
+    }
+}
+
+#[test]
 fn bad_yaml_is_refused_with_its_line() {
     let refused = |input: &str, parts: &[&str]| cli(&["uninject"], input).fails_with(parts);
     refused(
@@ -146,9 +160,9 @@ fn bad_yaml_is_refused_with_its_line() {
     );
     refused(
         "a: 1\n---\nb: 2\nc:\u{a0}3\nd: 4\n",
-        &["line 4 has a no-break space"],
+        &["no-break space on line 4."],
     );
-    refused("a: 1\r---\rb: 2\r", &["lines end in CR alone"]);
+    refused("a: 1\r---\rb: 2\r", &["ends in CR alone"]);
     refused(&"[".repeat(100_000), &["not valid"]);
     let laughs: String = (1..30)
         .map(|level| format!("l{level}: &l{level} [*l{0}, *l{0}, *l{0}]\n", level - 1))

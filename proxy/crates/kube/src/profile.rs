@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use webhook_auth_proxy_config::{API_VERSION, Route, decode_text, no_break_space_advice};
+use webhook_auth_proxy_config::{API_VERSION, Route, decode_text};
 
 use crate::manifest::{CommandLine, Object, Pod, split_image};
 
@@ -135,11 +135,8 @@ impl Profile {
         {
             return Err(ProfileError::OtherVersion(api_version));
         }
-        let profile: Self = serde_saphyr::from_str(&text).map_err(|error| {
-            let mut lines = vec![error.to_string()];
-            lines.extend(no_break_space_advice(&text, 1));
-            ProfileError::Syntax(lines.join("\n"))
-        })?;
+        let profile: Self = serde_saphyr::from_str(&text)
+            .map_err(|error| ProfileError::Syntax(error.to_string()))?;
         if profile.api_version != API_VERSION || profile.name.is_empty() {
             return Err(ProfileError::NoHeader);
         }
@@ -217,14 +214,6 @@ mod tests {
     fn a_later_api_version_is_named_before_any_unknown_key() {
         let parsed = Profile::parse(b"novelty: true\napiVersion: webhook-auth-proxy/v2\n");
         assert!(matches!(parsed, Err(ProfileError::OtherVersion(_))));
-    }
-
-    #[test]
-    fn a_no_break_space_is_named() {
-        let parsed = Profile::parse("name: mine\nmatch:\u{a0}[]\n".as_bytes());
-        assert!(
-            parsed.is_err_and(|error| error.to_string().contains("line 2 has a no-break space"))
-        );
     }
 
     #[test]

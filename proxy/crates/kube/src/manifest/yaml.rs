@@ -69,7 +69,9 @@ pub fn from_yaml(text: &str, first_line: usize) -> Result<Value, YamlError> {
 fn unseen_cause(text: &str, first_line: usize) -> Option<String> {
     // Kubernetes splits a file into documents only at an LF.
     if text.contains("\r---") {
-        return Some("lines end in CR alone. Save the file with LF or CRLF line ends".into());
+        return Some(
+            "a line before `---` ends in CR alone. Save the file with LF or CRLF line ends".into(),
+        );
     }
     no_break_space_advice(text, first_line)
 }
