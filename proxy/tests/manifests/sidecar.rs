@@ -78,6 +78,15 @@ fn it_picks_free_ports() {
 }
 
 #[test]
+fn a_tcp_probe_of_the_webhooks_port_is_a_risk_with_a_fix() {
+    let probed = product().container(json!({"livenessProbe": {"tcpSocket": {"port": 9443}}}));
+    assert_contains(
+        &probed.try_inject(&[]).stderr,
+        &["on port 9443 is tcpSocket", "make it httpGet"],
+    );
+}
+
+#[test]
 fn a_pod_that_carries_other_traffic_gets_no_readiness_probe() {
     let has_probe = |name| {
         let ports = json!({"ports": [{"name": "hook", "port": 443, "targetPort": "https"}, {"name": name, "port": 80}]});

@@ -160,7 +160,7 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
         let effect = if probe.has_headers {
             "loses any headers that are not in forwardHeaders"
         } else {
-            "may now test only the sidecar; an httpGet probe, or one on another port, still tests the webhook"
+            "is tcpSocket, so it may now test only the sidecar; to keep testing the webhook, make it httpGet or use another port"
         };
         notes.risk(format_args!(
             "a probe of container {} on port {} {effect}",
