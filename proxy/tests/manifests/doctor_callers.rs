@@ -151,16 +151,21 @@ fn an_address_breaks_the_hook_only_if_nothing_but_an_api_server_is_there() {
     );
 }
 
+/// An enforcing sidecar, with nothing but an API server at 10.0.0.1.
+fn examined_beside_an_api_server(status: Value) -> Report {
+    let mut facts = cluster(injected("enforce"), &[status]);
+    let address = "10.0.0.1".parse().unwrap();
+    facts.peers.api_servers.extend([address]);
+    facts.peers.pods.insert(address, Vec::new());
+    examined(&facts)
+}
+
 #[test]
 fn a_call_that_an_api_server_relays_for_a_user_does_not_break_the_hook() {
     let after = |relayed| {
         let seen = refused(json!({"reason": "missing_token", "relayed": relayed}));
         let status = json!({"routes": routes(json!({"wouldRefuse": [seen]}))});
-        let mut facts = cluster(injected("enforce"), &[status]);
-        let address = "10.0.0.1".parse().unwrap();
-        facts.peers.api_servers.extend([address]);
-        facts.peers.pods.insert(address, Vec::new());
-        examined(&facts)
+        examined_beside_an_api_server(status)
     };
     assert_eq!(after(false).states(), ["broken"]);
     let report = after(true);
@@ -176,11 +181,9 @@ fn a_call_accepted_on_another_route_does_not_hide_a_missing_credential() {
             accepted("10.0.0.1", -5, 365),
             json!({"routes": routes(here)}),
         );
-        let mut facts = cluster(injected("enforce"), &[status]);
-        let address = "10.0.0.1".parse().unwrap();
-        facts.peers.api_servers.extend([address]);
-        facts.peers.pods.insert(address, Vec::new());
-        examined(&facts).ids().contains(&"caller_locked_out")
+        examined_beside_an_api_server(status)
+            .ids()
+            .contains(&"caller_locked_out")
     };
     assert_eq!([is_locked_out(-60), is_locked_out(-5)], [true, false]);
 }
