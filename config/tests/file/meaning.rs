@@ -1,0 +1,54 @@
+//! What a valid file means.
+
+use std::time::Duration;
+
+use webhook_auth_proxy_config::{Issuer, Listen};
+
+use crate::{BASE, parse, with};
+
+#[test]
+fn the_defaults_are_the_documented_ones() {
+    let config = parse(BASE).unwrap();
+    let limits = &config.limits;
+    assert_eq!(
+        [
+            limits.max_body_size,
+            limits.max_buffered_size,
+            limits.max_conversion_size
+        ],
+        [32 << 20, 64 << 20, 64 << 20]
+    );
+    assert_eq!(
+        [
+            limits.max_key_age,
+            config.shutdown_delay,
+            config.shutdown_timeout
+        ],
+        [86_400, 5, 30].map(Duration::from_secs)
+    );
+    assert_eq!(
+        (config.issuers, config.admin_listen),
+        (vec![Issuer::Cluster], vec![Listen::Any(9790)])
+    );
+    assert_eq!(config.warnings, [""; 0]);
+    assert_eq!(
+        parse(with("shutdown: {timeout: 4s}"))
+            .unwrap()
+            .shutdown_delay,
+        Duration::from_secs(2)
+    );
+}
+
+#[test]
+fn a_probe_takes_only_the_reads_of_a_path_that_it_shares() {
+    for other in ["{path: /}", "{prefix: /}"] {
+        let config = parse(with(&format!(
+            "routes: [{other}, {{path: /, type: probe}}]"
+        )))
+        .unwrap();
+        assert_eq!(
+            [false, true].map(|is_read| config.route_for("/", is_read).unwrap().0),
+            [0, 1]
+        );
+    }
+}
