@@ -28,7 +28,7 @@ pub use manifests::{Manifests, Report, doctor};
 pub use process::{Daemon, free_port};
 pub use proxy::Proxy;
 pub use serde_json::{Value, json};
-pub use stage::{ORIGIN, Stage, review_of_size};
+pub use stage::{ORIGIN, Stage, conversion_review, review_of_size};
 pub use volume::Volume;
 pub use webhook_auth_proxy::internals::*;
 

@@ -146,3 +146,11 @@ pub fn review_of_size(bytes: usize) -> String {
         &format!("[{}]", vec![container.as_str(); count].join(",")),
     )
 }
+
+pub fn conversion_review(objects: Value) -> Value {
+    json!({
+        "kind": "ConversionReview",
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "request": {"uid": "1", "desiredAPIVersion": "example.com/v2", "objects": objects},
+    })
+}

@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{client_certificates::connect, forwarding::identity, table::conversion};
+use crate::{client_certificates::connect, forwarding::identity};
 
 const PREFIX: &str = "/apis/hook.demo.example/v1";
 const API_SERVER: &str = "system:apiserver";
@@ -201,7 +201,7 @@ fn a_conversion_can_be_closed() {
     let scene = Scene::new();
     let routes = json!([{"path": "/convert", "type": "conversion", "requireCredential": true}]);
     let proxy = scene.stage.start(settings(json!({"routes": routes})));
-    let direct = Call::post("/convert", conversion(json!([])));
+    let direct = Call::post("/convert", conversion_review(json!([])));
     let from = |user| {
         direct
             .clone()

@@ -2,8 +2,6 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 use integration::*;
 
-use crate::table::conversion;
-
 pub(crate) fn identity(seen: &Seen) -> BTreeMap<String, String> {
     let ours = seen.headers().iter().filter_map(|(name, value)| {
         Some((
@@ -103,7 +101,7 @@ fn exempt_calls_carry_no_identity_whatever_they_present() {
     let proxy = stage.start(json!({}));
     for call in [
         Call::new("GET", "/healthz"),
-        Call::post("/convert", conversion(json!([]))),
+        Call::post("/convert", conversion_review(json!([]))),
     ] {
         assert_eq!(
             proxy.verdict(

@@ -2,7 +2,7 @@ use std::{io::Read, net::TcpStream};
 
 use integration::*;
 
-use crate::{table::conversion, upstream::slow};
+use crate::upstream::slow;
 
 fn small_budget() -> Value {
     json!({"limits": {"maxBodySize": "1Mi", "maxBufferedSize": "1Mi", "maxConversionSize": "1Mi", "bodyTimeout": "1m"}})
@@ -118,7 +118,7 @@ fn conversions_cannot_use_the_memory_of_admission_calls() {
     let proxy = stage.start(small_budget());
     let batch = Call::post(
         "/convert?timeout=30s",
-        conversion(json!(["x".repeat(1_000_000)])),
+        conversion_review(json!(["x".repeat(1_000_000)])),
     );
     let _holder = hold_the_budget(&proxy, &batch);
     assert_eq!(
@@ -211,7 +211,7 @@ fn a_conversion_in_flight_outlasts_a_flood_from_its_own_address() {
     let proxy = stage.start(merged(settings, json!({"limits": {"maxConnections": 8}})));
     let mut converting = proxy.connect();
     converting
-        .write(&Call::post("/convert", conversion(json!([]))).bytes())
+        .write(&Call::post("/convert", conversion_review(json!([]))).bytes())
         .unwrap();
     eventually("it is forwarded", || {
         proxy.status()["routes"][1]["accepted"] == 1
@@ -226,7 +226,7 @@ fn a_conversion_in_flight_outlasts_a_flood_from_its_own_address() {
 fn a_conversion_of_unknown_length_stays_counted_while_it_waits() {
     let stage = Stage::default();
     let proxy = stage.start(small_budget());
-    let batch = |size| Call::post("/convert", conversion(json!(["x".repeat(size)])));
+    let batch = |size| Call::post("/convert", conversion_review(json!(["x".repeat(size)])));
     let _holder = hold_the_budget(&proxy, &batch(1_000_000));
     let mut waiter = proxy.connect();
     waiter.write(&batch(280_000).chunked().bytes()).unwrap();

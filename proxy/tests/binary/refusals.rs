@@ -228,7 +228,7 @@ fn deny_answers_with_a_review_that_echoes_version_and_uid() {
 fn a_route_for_both_kinds_takes_an_admission_review_only_with_a_credential() {
     let stage = Stage::default();
     let proxy = stage.start(json!({"routes": [{"prefix": "/", "alsoConversion": true}]}));
-    let conversion = table::conversion(json!([])).to_string();
+    let conversion = conversion_review(json!([])).to_string();
     assert_eq!(proxy.verdict(&Call::post("/anywhere", &conversion)), "ok");
     assert_eq!(stage.seen().headers()["x-webhook-auth-status"], "exempt");
     assert_eq!(proxy.status()["routes"][0]["accepted"], 0);

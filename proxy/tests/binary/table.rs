@@ -30,14 +30,6 @@ pub(crate) fn settings(stage: &Stage) -> Value {
     })
 }
 
-pub(crate) fn conversion(objects: Value) -> Value {
-    json!({
-        "kind": "ConversionReview",
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "request": {"uid": "1", "desiredAPIVersion": "example.com/v2", "objects": objects},
-    })
-}
-
 pub(crate) fn cases(stage: &Stage) -> Vec<Case> {
     let all = [
         paths(stage),
@@ -439,7 +431,7 @@ fn bodies(stage: &Stage) -> Vec<Row> {
         ),
         (
             "a conversion on a hook",
-            body(conversion(json!([])).to_string().as_bytes()),
+            body(conversion_review(json!([])).to_string().as_bytes()),
             "malformed_review",
         ),
     ]
@@ -541,7 +533,7 @@ fn exemptions(stage: &Stage) -> Vec<Row> {
     let convert = |patch| {
         Call::post(
             "/convert",
-            merged(conversion(json!([{"kind": "Widget"}])), patch),
+            merged(conversion_review(json!([{"kind": "Widget"}])), patch),
         )
     };
     vec![
@@ -574,12 +566,12 @@ fn exemptions(stage: &Stage) -> Vec<Row> {
         ),
         (
             "a conversion above the review limit",
-            Call::post("/convert", conversion(json!(["x".repeat(100_000)]))),
+            Call::post("/convert", conversion_review(json!(["x".repeat(100_000)]))),
             "ok",
         ),
         (
             "a conversion above its own limit",
-            Call::post("/convert", conversion(json!(["x".repeat(140_000)]))),
+            Call::post("/convert", conversion_review(json!(["x".repeat(140_000)]))),
             "body_too_large",
         ),
         (
