@@ -13,11 +13,11 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod internals {
     pub use webhook_auth_proxy_auth::{
-        Bearer, Depth, Jwks, KeySet, Keys, PeerCertificate, Reason, Review, ReviewKind, Routed,
-        ScanError, Scanner, Trail, Trust,
+        Bearer, Jwks, KeySet, Keys, PeerCertificate, Reason, Routed, Trail, Trust,
         pki::{certificates, private_key, provider},
     };
     pub use webhook_auth_proxy_kube::{doctor::FINDINGS, manifest::Stream};
+    pub use webhook_auth_proxy_review::{Depth, Review, ReviewKind, ScanError, Scanner};
     pub use webhook_auth_proxy_sandbox::*;
     pub use webhook_auth_proxy_sidecar::telemetry::metric::ALL as METRICS;
 }

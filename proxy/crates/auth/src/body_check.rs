@@ -1,8 +1,9 @@
 //! The checks on a body that need no other part of the call: its size and its grammar.
 
+use webhook_auth_proxy_review::{Review, Scanner};
+
 use crate::{
     reason::Reason,
-    review::{Review, Scanner},
     trail::{Refusal, Trail},
 };
 

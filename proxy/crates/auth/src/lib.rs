@@ -22,9 +22,9 @@ pub mod lock;
 pub mod pki;
 mod principal;
 mod reason;
-mod review;
 mod reviewing;
 mod route;
+mod scope;
 pub mod status;
 mod streaming;
 #[cfg(test)]
@@ -41,7 +41,6 @@ pub use jwt::{Bearer, KeySet, Keys, unverified_claims};
 pub use keys::{Jwks, JwksError, Key, SkippedKey};
 pub use principal::{Caller, Principal};
 pub use reason::Reason;
-pub use review::{Depth, Review, ReviewKind, ScanError, Scanner, peek};
 pub use reviewing::{Plan, Reviewing};
 pub use route::Routed;
 pub use streaming::Streaming;

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use webhook_auth_proxy_config::{Mode, RouteType};
+use webhook_auth_proxy_review::{Depth, Scanner};
 
 use crate::{
     body_check::BodyCheck,
@@ -9,7 +10,7 @@ use crate::{
     forward::{Forward, ForwardBody, ForwardHead},
     principal::{ApiGroups, Principal},
     reason::Reason,
-    review::{Depth, Scanner, scope},
+    scope,
     streaming::Streaming,
     trail::{Refusal, Trail, any_of},
 };

@@ -55,10 +55,10 @@ impl Streaming {
 #[cfg(test)]
 mod tests {
     use serde::de::IgnoredAny;
+    use webhook_auth_proxy_review::{Depth, Scanner};
     use webhook_auth_proxy_sandbox::review;
 
     use super::*;
-    use crate::review::{Depth, Scanner};
 
     /// What the webhook would get of `body`, sent in pieces of `size`, and whether it passed.
     fn released(body: &str, size: usize) -> (Vec<u8>, bool) {

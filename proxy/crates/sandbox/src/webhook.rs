@@ -3,9 +3,10 @@ use std::{io, sync::Arc};
 use http::{HeaderValue, header::CONTENT_TYPE};
 use rustls::ServerConfig;
 use serde_json::{Value, json};
+use webhook_auth_proxy_auth::lock::Lock;
+use webhook_auth_proxy_review::peek;
 
 use crate::{Reply, Seen, TestServer};
-use webhook_auth_proxy_auth::{lock::Lock, peek};
 
 /// A webhook that allows everything, and remembers what it was sent.
 pub struct Webhook {

@@ -39,7 +39,7 @@ pub(crate) async fn refusal(
     let review = if denies {
         tokio::time::timeout(
             UID_SEARCH_TIMEOUT,
-            body.search_start(UID_SEARCH_SIZE, webhook_auth_proxy_auth::peek),
+            body.search_start(UID_SEARCH_SIZE, webhook_auth_proxy_review::peek),
         )
         .await
         .ok()

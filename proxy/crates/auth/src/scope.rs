@@ -3,9 +3,12 @@
 //! Some webhooks act on a review's resource, some on its kind and some on the object itself, so all must agree.
 
 use webhook_auth_proxy_config::SubresourceKind;
+use webhook_auth_proxy_review::{Name, Object, Request};
 
-use super::{Name, Object, Request};
-use crate::{Reason, Refusal, Trail, trail::any_of};
+use crate::{
+    reason::Reason,
+    trail::{Refusal, Trail, any_of},
+};
 
 pub(crate) fn check(
     request: &Request,
@@ -142,7 +145,7 @@ mod tests {
     use webhook_auth_proxy_config::Config;
 
     use super::*;
-    use crate::{Depth, Scanner};
+    use webhook_auth_proxy_review::{Depth, Scanner};
 
     const CONFIG: &str = "
 apiVersion: webhook-auth-proxy/v1

@@ -1,21 +1,4 @@
-//! The few fields of a review that the checks need, and the scanner that finds them.
-//!
-//! `json` checks the grammar and reports to `reader`, which follows `schema` and holds keys to the rules of `strict`.
-
-mod error;
-mod json;
-mod limits;
-mod reader;
-mod scanner;
-mod schema;
-pub(crate) mod scope;
-mod strict;
-#[cfg(test)]
-mod tests;
-mod text;
-
-pub use error::ScanError;
-pub use scanner::{Scanner, peek};
+//! What a scan gives.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Depth {
@@ -40,9 +23,9 @@ pub enum ReviewKind {
 }
 
 impl ReviewKind {
-    const ALL: [Self; 2] = [Self::Admission, Self::Conversion];
+    pub(crate) const ALL: [Self; 2] = [Self::Admission, Self::Conversion];
 
-    fn named(kind: &str) -> Option<Self> {
+    pub(crate) fn named(kind: &str) -> Option<Self> {
         match kind {
             "AdmissionReview" => Some(Self::Admission),
             "ConversionReview" => Some(Self::Conversion),
@@ -50,7 +33,7 @@ impl ReviewKind {
         }
     }
 
-    fn find_version(self, api_version: &str) -> Option<&'static str> {
+    pub(crate) fn find_version(self, api_version: &str) -> Option<&'static str> {
         let versions = match self {
             Self::Admission => ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"],
             Self::Conversion => ["apiextensions.k8s.io/v1", "apiextensions.k8s.io/v1beta1"],

@@ -1,7 +1,7 @@
 //! The open objects and arrays, at a bit each.
 
 use super::ScanError;
-use crate::review::limits::MAX_DEPTH;
+use crate::limits::MAX_DEPTH;
 const WORD: usize = u64::BITS as usize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
