@@ -14,9 +14,9 @@ pub use cli::main;
 pub mod internals {
     pub use webhook_auth_proxy_auth::{
         Bearer, Jwks, KeySet, Keys, PeerCertificate, Reason, Routed, Trail, Trust,
-        pki::{certificates, private_key, provider},
     };
     pub use webhook_auth_proxy_kube::{doctor::FINDINGS, manifest::Stream};
+    pub use webhook_auth_proxy_pki::{certificates, private_key, provider};
     pub use webhook_auth_proxy_review::{Depth, Review, ReviewKind, ScanError, Scanner};
     pub use webhook_auth_proxy_sandbox::*;
     pub use webhook_auth_proxy_sidecar::telemetry::metric::ALL as METRICS;

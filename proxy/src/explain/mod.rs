@@ -8,9 +8,10 @@ use std::{sync::Arc, time::SystemTime};
 use http::{HeaderValue, Method, Request, header::AUTHORIZATION, request::Parts, uri::InvalidUri};
 use webhook_auth_proxy_auth::{
     ClientCa, FrontProxy, Jwks, JwksError, KeySet, PeerCertificate, Refusal, Routed, Trail, Trust,
-    pki, unverified_claims,
+    unverified_claims,
 };
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
+use webhook_auth_proxy_pki as pki;
 use webhook_auth_proxy_sidecar::{LoadError, files, keys, load_client_ca, load_front_proxy};
 
 use self::report::{Explanation, IdentityHeaders};

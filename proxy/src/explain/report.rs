@@ -3,7 +3,8 @@
 use std::fmt;
 
 use http::{HeaderName, HeaderValue};
-use webhook_auth_proxy_auth::{Check, Reason, Refusal, clip};
+use webhook_auth_proxy_auth::{Check, Reason, Refusal};
+use webhook_auth_proxy_status::clip;
 
 pub(crate) struct Explanation {
     pub(super) passed: Vec<Check>,

@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use integration::*;
-use webhook_auth_proxy_auth::status::Time;
 use webhook_auth_proxy_kube::doctor::{Facts, examine};
+use webhook_auth_proxy_status::Time;
 
 use crate::{object, product};
 

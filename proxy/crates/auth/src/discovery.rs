@@ -47,19 +47,6 @@ impl<'a> Discovery<'a> {
         (!is_the_webhooks).then_some(discovery)
     }
 
-    /// The JSON document, or `None` for a 404.
-    pub fn document(&self) -> Option<String> {
-        const INFO: &str = r#"{"title":"webhook-auth-proxy","version":"v1"}"#;
-        Some(match self {
-            Self::AllGroups => return None,
-            Self::Resources { group } => format!(
-                r#"{{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"{group}/v1","resources":[]}}"#
-            ),
-            Self::OpenApiV2 => format!(r#"{{"swagger":"2.0","info":{INFO},"paths":{{}}}}"#),
-            Self::OpenApiV3 => r#"{"paths":{}}"#.to_owned(),
-        })
-    }
-
     /// These requests come with the front-proxy certificate, so they show whether it will count before any hook has moved.
     pub fn check_caller(
         &self,

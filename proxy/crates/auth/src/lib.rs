@@ -14,26 +14,23 @@
 mod body_check;
 mod credential;
 mod discovery;
+mod evidence;
 mod foresee;
 mod forward;
 mod jwt;
 mod keys;
 pub mod lock;
-pub mod pki;
 mod principal;
 mod reason;
 mod reviewing;
 mod route;
 mod scope;
-pub mod status;
 mod streaming;
 #[cfg(test)]
 mod testing;
 mod trail;
 
-pub use credential::{
-    Authenticated, ClientCa, Evidence, FrontProxy, PeerCertificate, Presented, Trust,
-};
+pub use credential::{Authenticated, ClientCa, FrontProxy, PeerCertificate, Trust};
 pub use discovery::Discovery;
 pub use foresee::{Foreseen, HookCall, foresee_hook, foresee_probe};
 pub use forward::{Forward, ForwardBody, ForwardHead, Grounds};
@@ -44,4 +41,4 @@ pub use reason::Reason;
 pub use reviewing::{Plan, Reviewing};
 pub use route::Routed;
 pub use streaming::Streaming;
-pub use trail::{Check, Refusal, Trail, clip};
+pub use trail::{Check, Refusal, Trail};

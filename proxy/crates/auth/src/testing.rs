@@ -5,11 +5,12 @@ use std::{sync::Arc, time::SystemTime};
 use http::{Request, request::Parts};
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::Config;
+use webhook_auth_proxy_pki as pki;
 use webhook_auth_proxy_sandbox::{Algorithm, Ca, SigningKey, webhook_claims};
 
 use crate::{
     Authenticated, ClientCa, FrontProxy, Jwks, KeySet, PeerCertificate, Reason, Routed, Trail,
-    Trust, pki,
+    Trust,
 };
 
 const ISSUER: &str = "https://issuer.example";

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use crate::{credential::Evidence, principal::Caller, reason::Reason};
+use crate::{evidence::Evidence, principal::Caller, reason::Reason};
 
 /// A failed check. `expected` and `received` are for the operator, never for the caller.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -127,18 +127,4 @@ pub(crate) fn any_of<T: Display>(choices: impl IntoIterator<Item = T>) -> String
     } else {
         choices.join(" or ")
     }
-}
-
-/// A caller's text, made safe to show: bounded, with control characters escaped.
-pub fn clip(text: &str) -> String {
-    const MAX_CHARS: usize = 512;
-    let mut shown = String::new();
-    for (index, c) in text.chars().enumerate() {
-        match c {
-            _ if index == MAX_CHARS => return shown + "...",
-            '"' | '\'' | '\\' => shown.push(c),
-            _ => shown.extend(c.escape_debug()),
-        }
-    }
-    shown
 }

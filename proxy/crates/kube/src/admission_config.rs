@@ -1,7 +1,7 @@
 //! The files that make a self-managed API server present a credential to webhooks.
 
 use serde_json::{Value, json};
-use webhook_auth_proxy_auth::clip;
+use webhook_auth_proxy_status::clip;
 
 use crate::{
     doctor::{Behind, Facts, HostsError, hosts},

@@ -7,9 +7,9 @@ use rustls::{
     DEFAULT_VERSIONS, ServerConfig, SupportedProtocolVersion, server::WebPkiClientVerifier,
     sign::SingleCertAndKey,
 };
+use webhook_auth_proxy_pki as pki;
 
 use crate::{Fallible, version1};
-use webhook_auth_proxy_auth::pki;
 
 /// A certificate and its key, as PEM.
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{KeyPair, SigningKey};
-use webhook_auth_proxy_auth::pki;
+use webhook_auth_proxy_pki as pki;
 
 use crate::Fallible;
 

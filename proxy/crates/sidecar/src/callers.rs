@@ -5,11 +5,9 @@
 use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::SystemTime};
 
 use http::StatusCode;
-use webhook_auth_proxy_auth::{
-    Presented, Reason, Trail,
-    lock::Lock,
-    status::{self, Credential, Time, Validity},
-};
+use webhook_auth_proxy_auth::{Reason, Trail, lock::Lock};
+use webhook_auth_proxy_pki::Presented;
+use webhook_auth_proxy_status::{self as status, Credential, Time, Validity};
 
 /// For each list. A cluster has a few API servers, each with a credential or two. The stalest entry gives way.
 const MAX_ENTRIES: usize = 64;

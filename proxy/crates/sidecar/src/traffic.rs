@@ -8,10 +8,11 @@ use std::{
 };
 
 use metrics::{Counter, Histogram, counter, histogram};
+use webhook_auth_proxy_auth::{Reason, Refusal, Trail, lock::Lock};
 use webhook_auth_proxy_config::{Route, RouteType};
+use webhook_auth_proxy_status::{self as status, Time, clip};
 
 use crate::{callers::Callers, telemetry::metric};
-use webhook_auth_proxy_auth::{Reason, Refusal, Trail, clip, lock::Lock, status, status::Time};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Outcome {

@@ -19,7 +19,7 @@ use crate::{
     trail::{Refusal, Trail, any_of},
 };
 
-pub(super) static REMOTE_USER: HeaderName = HeaderName::from_static("x-remote-user");
+static REMOTE_USER: HeaderName = HeaderName::from_static("x-remote-user");
 
 pub(super) fn authenticate(
     call: &Routed<'_>,

@@ -4,29 +4,26 @@
 
 pub(crate) mod aggregator;
 mod certificate;
-mod evidence;
 mod peer;
 pub(crate) mod token;
-mod untrusted;
 
 use std::{sync::Arc, time::SystemTime};
 
 use http::{HeaderName, HeaderValue};
 use webhook_auth_proxy_config::{Route, RouteType};
+use webhook_auth_proxy_status::Credential;
 
-pub use self::{
-    evidence::{Evidence, Presented},
-    peer::{ClientCa, FrontProxy, PeerCertificate},
-};
 use crate::{
+    evidence,
     forward::ForwardHead,
     jwt::{Bearer, KeySet},
     principal::Principal,
     reason::Reason,
     route::Routed,
-    status::Credential,
     trail::{Refusal, Trail},
 };
+
+pub use self::peer::{ClientCa, FrontProxy, PeerCertificate};
 
 /// What credentials are checked against, at one moment.
 pub struct Trust<'a> {

@@ -13,17 +13,14 @@ use rustls::{
     pki_types::UnixTime,
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
+use webhook_auth_proxy_pki::{self as pki, Chain, Presented, Untrusted};
+use webhook_auth_proxy_status::Validity;
 use x509_parser::prelude::X509Certificate;
 
-use super::{
-    evidence::{Evidence, Presented},
-    untrusted::Untrusted,
-};
 use crate::{
+    evidence::Evidence,
     lock::Lock,
-    pki::{self, Chain},
     principal::{Caller, Principal},
-    status::Validity,
 };
 
 /// How long a connection reuses a verdict, and so how long a certificate can outlive its expiry.
@@ -45,7 +42,7 @@ impl ClientCa {
         let mut roots = Vec::new();
         for der in pki::certificates(pem)? {
             let root = pki::parse(&der)?;
-            roots.push((root.subject().as_raw().to_vec(), Validity::of(&root)));
+            roots.push((root.subject().as_raw().to_vec(), pki::validity(&root)));
         }
         Ok(Self { verifier, roots })
     }
@@ -57,7 +54,7 @@ impl ClientCa {
         let root = named
             .map(|(_, validity)| *validity)
             .max_by_key(|root| root.not_after);
-        let intermediates = chain.iter().skip(1).map(Validity::of);
+        let intermediates = chain.iter().skip(1).map(pki::validity);
         intermediates.chain(root).min_by_key(|ca| ca.not_after)
     }
 }
@@ -180,8 +177,8 @@ impl PeerCertificate {
             // The verifier looks at the dates first, so "expired" alone says nothing of who signed it.
             let validity = chain
                 .iter()
-                .map(Validity::of)
-                .fold(Validity::of(leaf), Validity::overlap);
+                .map(pki::validity)
+                .fold(pki::validity(leaf), Validity::overlap);
             let why = Untrusted::explain(&error, leaf, validity, now);
             let is_out_of_date = matches!(why, Untrusted::Expired(_) | Untrusted::NotYetValid(_));
             let was_good = is_out_of_date && verify_at(validity.not_after.0).is_ok();

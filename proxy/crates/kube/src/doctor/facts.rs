@@ -1,10 +1,10 @@
 use std::{collections::BTreeMap, time::SystemTime};
 
 use serde_json::Value;
+use webhook_auth_proxy_status::Status;
 
 use super::{api_service::followed_hooks, peers::Peers};
 use crate::manifest::{Hook, Object, ParseError, Pod, Stream};
-use webhook_auth_proxy_auth::status::Status;
 
 /// Why manifests give no facts.
 #[derive(Debug, thiserror::Error)]

@@ -12,6 +12,7 @@ use std::{
 };
 
 use serde_json::Value;
+use webhook_auth_proxy_status::clip;
 
 use super::{
     Facts,
@@ -19,7 +20,6 @@ use super::{
     sidecar::Sidecar,
 };
 use crate::manifest::{Object, Pod, WORKLOAD_KINDS};
-use webhook_auth_proxy_auth::clip;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// For a sidecar, which answers at once or cannot be reached.

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 
 use serde::Serialize;
+use webhook_auth_proxy_status::Refused;
 
 use super::Facts;
 use crate::manifest::Hook;
-use webhook_auth_proxy_auth::status::Refused;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

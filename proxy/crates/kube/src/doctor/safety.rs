@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use humantime::format_duration;
-use webhook_auth_proxy_auth::status::{self, Credential};
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
+use webhook_auth_proxy_status::{self as status, Credential};
 
 use super::{
     Facts,

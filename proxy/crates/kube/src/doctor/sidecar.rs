@@ -4,13 +4,13 @@ use std::{path::Path, time::SystemTime};
 
 use serde_json::Value;
 use webhook_auth_proxy_config::{Config, Mode, UpstreamAddress};
+use webhook_auth_proxy_status::Status;
 
 use super::{Facts, report::RefusedCaller};
 use crate::{
     manifest::{CommandLine, Hook, MountedFile, Object, Pod, find, mounted_file, selects},
     names::{CONTAINER, REDIRECT_CONTAINER},
 };
-use webhook_auth_proxy_auth::status::Status;
 
 const DEFAULT_ADMIN_PORT: u16 = 9790;
 

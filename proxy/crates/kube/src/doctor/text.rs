@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde::Serialize;
 use serde_json::Value;
-use webhook_auth_proxy_auth::clip;
+use webhook_auth_proxy_status::clip;
 
 use super::report::{Caveat, Enforcement, Finding, Move, Report, Row, Verdict};
 use crate::manifest::Object;

@@ -7,10 +7,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use webhook_auth_proxy_auth::status::Bypass;
-use webhook_auth_proxy_config::{Upstream, UpstreamAddress};
-
 use webhook_auth_proxy_auth::lock::Lock;
+use webhook_auth_proxy_config::{Upstream, UpstreamAddress};
+use webhook_auth_proxy_status::Bypass;
 
 /// `own` are the proxy's sockets, which share the webhook's port after a takeover.
 pub(crate) fn detect(upstream: &Upstream, own: &[SocketAddr]) -> Bypass {

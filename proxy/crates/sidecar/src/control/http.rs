@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode, Url, redirect::Policy};
 use webhook_auth_proxy_config::is_loopback;
+use webhook_auth_proxy_pki as pki;
 
 use crate::files::causes;
-use webhook_auth_proxy_auth::pki;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 /// Room for the largest Secret; key sets are a few kilobytes.

@@ -28,5 +28,18 @@ pub(super) fn answer(
     }
     body.discard();
     record.discovered();
-    answer::document(discovery.document())
+    answer::document(document(discovery))
+}
+
+/// The JSON document, or `None` for a 404.
+fn document(discovery: &Discovery<'_>) -> Option<String> {
+    const INFO: &str = r#"{"title":"webhook-auth-proxy","version":"v1"}"#;
+    Some(match discovery {
+        Discovery::AllGroups => return None,
+        Discovery::Resources { group } => format!(
+            r#"{{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"{group}/v1","resources":[]}}"#
+        ),
+        Discovery::OpenApiV2 => format!(r#"{{"swagger":"2.0","info":{INFO},"paths":{{}}}}"#),
+        Discovery::OpenApiV3 => r#"{"paths":{}}"#.to_owned(),
+    })
 }

@@ -9,7 +9,7 @@ use rustls::{
     pki_types::{CertificateDer, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
 };
-use webhook_auth_proxy_auth::pki;
+use webhook_auth_proxy_pki as pki;
 
 /// A connection holds its chain for life, and a handshake has room for 16,000 tiny certificates.
 const MAX_CHAIN_LENGTH: usize = 16;

@@ -4,8 +4,9 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use http::{StatusCode, Uri};
 use tokio::time::Instant;
-use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Trail, clip};
+use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Trail};
 use webhook_auth_proxy_config::RouteType;
+use webhook_auth_proxy_status::clip;
 
 use super::{
     activity::InFlight, deadline::callers_timeout, slots::ConnectionSlot, upstream::Failure,

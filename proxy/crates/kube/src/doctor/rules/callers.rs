@@ -2,11 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use webhook_auth_proxy_auth::{
-    Reason,
-    status::{Caller, Credential, Lockout, Status, Time, Validity},
-};
+use webhook_auth_proxy_auth::Reason;
 use webhook_auth_proxy_config::Mode;
+use webhook_auth_proxy_status::{Caller, Credential, Lockout, Status, Time, Validity};
 
 use crate::{
     doctor::{

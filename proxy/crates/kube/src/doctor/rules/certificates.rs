@@ -9,6 +9,8 @@ use rustls::{
     pki_types::{InvalidDnsNameError, ServerName, UnixTime},
 };
 use webhook_auth_proxy_config::TlsSource;
+use webhook_auth_proxy_pki::{self as pki, Chain};
+use webhook_auth_proxy_status::Time;
 
 use super::aggregator::or_remove;
 use crate::{
@@ -20,7 +22,6 @@ use crate::{
     },
     manifest::{Hook, Object, find, mounted_file},
 };
-use webhook_auth_proxy_auth::{pki, pki::Chain, status::Time};
 
 const TWO_WEEKS: Duration = Duration::from_secs(14 * 24 * 3600);
 

@@ -1,6 +1,7 @@
 //! Whether calls can go around the sidecar.
 
 use webhook_auth_proxy_config::{UpstreamAddress, is_loopback};
+use webhook_auth_proxy_status::Bypass;
 
 use crate::{
     doctor::{
@@ -11,7 +12,6 @@ use crate::{
     manifest::{CommandLine, Flag, Object, admits_port, policies_for},
     resolve::container_on,
 };
-use webhook_auth_proxy_auth::status::Bypass;
 
 /// A flag with any other word in it, such as `--redis-host`, is about something else.
 const OWN_ADDRESS_WORDS: [&str; 12] = [

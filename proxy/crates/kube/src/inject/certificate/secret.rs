@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use webhook_auth_proxy_auth::pki;
+use webhook_auth_proxy_pki as pki;
 use x509_parser::extensions::GeneralName;
 
 use super::{Target, nearby};

@@ -8,14 +8,11 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use metrics::{counter, gauge};
 use webhook_auth_proxy_config::Mode;
+use webhook_auth_proxy_status::{self as status, Bypass, Status, Time};
 
 use crate::{
     data::process::{Process, Snapshot},
     telemetry::{log, metric},
-};
-use webhook_auth_proxy_auth::{
-    status,
-    status::{Bypass, Status, Time},
 };
 
 const NO_FRONT_PROXY: &str =

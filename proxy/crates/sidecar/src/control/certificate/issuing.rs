@@ -10,9 +10,9 @@ use rcgen::{
     Issuer, KeyPair, KeyUsagePurpose,
 };
 use rustls::pki_types::PrivateKeyDer;
+use webhook_auth_proxy_pki as pki;
 
 use super::{Error, Serving};
-use webhook_auth_proxy_auth::pki;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);

@@ -13,10 +13,10 @@ use rustls::{
     version::{TLS12, TLS13},
 };
 use webhook_auth_proxy_config::TlsVersion;
+use webhook_auth_proxy_pki as pki;
 
 use self::issuing::Issued;
 use crate::data::handshake::ProofOfPossession;
-use webhook_auth_proxy_auth::pki;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -7,8 +7,8 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName},
     server::ParsedCertificate,
 };
-use webhook_auth_proxy_auth::pki::{self, Chain};
 use webhook_auth_proxy_config::Tls;
+use webhook_auth_proxy_pki::{self as pki, Chain};
 
 /// The certificate with the highest rank is served. Earlier fields weigh more.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -8,7 +8,9 @@ use std::{
 
 use reqwest::Url;
 use serde::Deserialize;
+use webhook_auth_proxy_auth::{Jwks, JwksError, KeySet};
 use webhook_auth_proxy_config::{Config, Issuer, KeyLocation};
+use webhook_auth_proxy_status::clip;
 
 use crate::{
     control::{
@@ -18,7 +20,6 @@ use crate::{
     files::{self, InFile, in_file},
     keyring::{Fetch, Fetched},
 };
-use webhook_auth_proxy_auth::{Jwks, JwksError, KeySet, clip};
 
 const DISCOVERY_PATH: &str = "/.well-known/openid-configuration";
 const FILE_POLL_INTERVAL: Duration = Duration::from_secs(1);

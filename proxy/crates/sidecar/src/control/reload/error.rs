@@ -3,7 +3,8 @@
 use std::{io::ErrorKind, path::PathBuf, sync::Arc};
 
 use ::http::StatusCode;
-use webhook_auth_proxy_auth::{JwksError, pki};
+use webhook_auth_proxy_auth::JwksError;
+use webhook_auth_proxy_pki as pki;
 
 use crate::{
     control::{api, certificate, http},

@@ -8,7 +8,9 @@ use std::{
 };
 
 use rustls::pki_types::PrivateKeyDer;
+use webhook_auth_proxy_auth::{ClientCa, Jwks};
 use webhook_auth_proxy_config::{self as config, Config, Issuer, KeyLocation, TlsSource};
+use webhook_auth_proxy_pki::{self as pki, Chain};
 
 use super::{
     error::LoadError,
@@ -20,12 +22,7 @@ use crate::{
         keys,
     },
     data::upstream::Upstream,
-    files,
-    files::in_file,
-};
-use webhook_auth_proxy_auth::{
-    ClientCa, Jwks,
-    pki::{self, Chain},
+    files::{self, in_file},
 };
 
 fn only(contents: &[Vec<u8>]) -> &[u8] {

@@ -10,9 +10,9 @@ use rustls::{
 };
 use tokio_rustls::TlsConnector;
 use webhook_auth_proxy_config::{UpstreamTls, UpstreamTrust};
+use webhook_auth_proxy_pki as pki;
 
 use crate::files::{InFile, in_file};
-use webhook_auth_proxy_auth::pki;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {

@@ -3,14 +3,13 @@
 use std::time::SystemTime;
 
 use rustls::CertificateError;
+use webhook_auth_proxy_status::{Time, Validity};
 use x509_parser::{prelude::X509Certificate, x509::X509Version};
-
-use crate::status::{Time, Validity};
 
 const ISSUE_ANEW: &str = "Issue one with `openssl req -x509 -key client.key -subj /CN=NAME -days 365 -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=clientAuth -out client.crt`";
 
 #[derive(Debug, Clone, thiserror::Error)]
-pub(super) enum Untrusted {
+pub enum Untrusted {
     #[error("the CA file is not loaded")]
     NoCa,
     #[error("a certificate that expired at {0}")]
@@ -45,7 +44,7 @@ pub(super) enum Untrusted {
 
 impl Untrusted {
     /// Only words the verifier's `error`, and decides nothing. `validity` is that of the whole chain.
-    pub(super) fn explain(
+    pub fn explain(
         error: &rustls::Error,
         leaf: &X509Certificate<'_>,
         validity: Validity,

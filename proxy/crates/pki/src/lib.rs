@@ -1,5 +1,10 @@
 //! Certificates and keys from PEM, as people and tools really save it.
 
+#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod presented;
+mod untrusted;
+
 use std::{
     sync::{Arc, LazyLock},
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -13,10 +18,14 @@ use rustls::{
     sign::CertifiedKey,
 };
 use webhook_auth_proxy_config::decode_text;
+use webhook_auth_proxy_status::{Time, Validity};
 use x509_parser::{
     asn1_rs::Any,
     prelude::{FromDer, X509Certificate},
+    time::ASN1Time,
 };
+
+pub use self::{presented::Presented, untrusted::Untrusted};
 
 pub type Chain = Vec<CertificateDer<'static>>;
 
@@ -158,4 +167,16 @@ pub fn not_after(certificate: &X509Certificate<'_>) -> SystemTime {
                 .try_into()
                 .unwrap_or(0),
         )
+}
+
+pub fn validity(certificate: &X509Certificate<'_>) -> Validity {
+    /// A time zone can push a caller's date past the last that RFC 3339 can write.
+    const END_OF_9999: i64 = 253_402_300_799;
+    let time = |at: ASN1Time| {
+        Time(UNIX_EPOCH + Duration::from_secs(at.timestamp().clamp(0, END_OF_9999).unsigned_abs()))
+    };
+    Validity {
+        not_before: time(certificate.validity().not_before),
+        not_after: time(certificate.validity().not_after),
+    }
 }

@@ -1,16 +1,10 @@
 //! The document at `/status`. `doctor` reads it with the same types.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    net::IpAddr,
-    time::{Duration, SystemTime, UNIX_EPOCH},
-};
+#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+use std::{collections::BTreeMap, fmt, net::IpAddr, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
-use x509_parser::{prelude::X509Certificate, time::ASN1Time};
-
-use crate::reason::Reason;
 
 /// Any pod can read it, so it holds no secret and no allow-list.
 #[derive(Debug, Serialize, Deserialize)]
@@ -76,22 +70,7 @@ pub struct Validity {
 }
 
 impl Validity {
-    pub(crate) fn of(certificate: &X509Certificate<'_>) -> Self {
-        /// A time zone can push a caller's date past the last that RFC 3339 can write.
-        const END_OF_9999: i64 = 253_402_300_799;
-        let time = |at: ASN1Time| {
-            Time(
-                UNIX_EPOCH
-                    + Duration::from_secs(at.timestamp().clamp(0, END_OF_9999).unsigned_abs()),
-            )
-        };
-        Self {
-            not_before: time(certificate.validity().not_before),
-            not_after: time(certificate.validity().not_after),
-        }
-    }
-
-    pub(crate) fn overlap(self, other: Self) -> Self {
+    pub fn overlap(self, other: Self) -> Self {
         Self {
             not_before: self.not_before.max(other.not_before),
             not_after: self.not_after.min(other.not_after),
@@ -111,9 +90,10 @@ pub struct Lockout {
 impl Lockout {
     /// Whether it is over once its caller is accepted like this. A certificate is trusted on all routes or on none.
     pub fn is_ended_by(&self, route: &str, credential: Credential) -> bool {
-        let is_on_every_route = [Reason::UntrustedCertificate, Reason::MissingToken]
-            .iter()
-            .any(|reason| reason.as_str() == self.latest.reason);
+        let is_on_every_route = matches!(
+            &*self.latest.reason,
+            "untrusted_certificate" | "missing_token"
+        );
         self.route == route || (is_on_every_route && self.credential == credential)
     }
 }
@@ -249,4 +229,18 @@ impl Bypass {
         (Self::Open, "open"),
         (Self::Unknown, "unknown"),
     ];
+}
+
+/// A caller's text, made safe to show: bounded, with control characters escaped.
+pub fn clip(text: &str) -> String {
+    const MAX_CHARS: usize = 512;
+    let mut shown = String::new();
+    for (index, c) in text.chars().enumerate() {
+        match c {
+            _ if index == MAX_CHARS => return shown + "...",
+            '"' | '\'' | '\\' => shown.push(c),
+            _ => shown.extend(c.escape_debug()),
+        }
+    }
+    shown
 }

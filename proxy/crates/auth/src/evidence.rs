@@ -3,15 +3,9 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use http::HeaderMap;
-
-use super::aggregator::REMOTE_USER;
-use crate::{
-    pki,
-    status::{Credential, Validity},
-    trail::clip,
-};
+use webhook_auth_proxy_pki::Presented;
+use webhook_auth_proxy_status::{Credential, Validity};
 
 #[derive(Default)]
 pub struct Evidence {
@@ -29,26 +23,6 @@ pub struct Evidence {
 
 /// A user's call through `pods/proxy` or `services/proxy` comes from an API server's address. That server adds
 /// `X-Forwarded-For` and removes `X-Remote-User`. Its own calls have neither header, or both through the aggregator.
-pub(super) fn is_relayed(headers: &HeaderMap) -> bool {
-    headers.contains_key("x-forwarded-for") && !headers.contains_key(&REMOTE_USER)
-}
-
-/// A certificate whose key the caller holds. Its fields may still be invented.
-pub struct Presented {
-    pub fingerprint: Vec<u8>,
-    pub subject: String,
-    pub issuer: String,
-    pub validity: Validity,
-}
-
-impl Presented {
-    pub(super) fn new(der: &[u8]) -> Option<Self> {
-        let certificate = pki::parse(der).ok()?;
-        Some(Self {
-            fingerprint: digest(&SHA256, der).as_ref().to_vec(),
-            subject: clip(&certificate.subject().to_string()),
-            issuer: clip(&certificate.issuer().to_string()),
-            validity: Validity::of(&certificate),
-        })
-    }
+pub(crate) fn is_relayed(headers: &HeaderMap) -> bool {
+    headers.contains_key("x-forwarded-for") && !headers.contains_key("x-remote-user")
 }
