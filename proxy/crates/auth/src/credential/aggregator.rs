@@ -9,8 +9,8 @@ use http::{HeaderName, request::Parts};
 use webhook_auth_proxy_config::{Aggregator, AggregatorCaller};
 
 use super::{
-    Trust,
     peer::{FrontProxy, PeerCertificate, Verified},
+    trust::Trust,
 };
 use crate::{
     principal::{ApiGroups, Caller, Principal},

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{PeerCertificate, Trust};
+use super::{peer::PeerCertificate, trust::Trust};
 use crate::{
     principal::{ApiGroups, Principal},
     reason::Reason,

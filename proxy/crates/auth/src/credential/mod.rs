@@ -6,8 +6,9 @@ pub(crate) mod aggregator;
 mod certificate;
 mod peer;
 pub(crate) mod token;
+mod trust;
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue};
 use webhook_auth_proxy_config::{Route, RouteType};
@@ -16,24 +17,17 @@ use webhook_auth_proxy_status::Credential;
 use crate::{
     evidence,
     forward::ForwardHead,
-    jwt::{Bearer, KeySet},
+    jwt::Bearer,
     principal::Principal,
     reason::Reason,
     route::Routed,
     trail::{Refusal, Trail},
 };
 
-pub use self::peer::{ClientCa, FrontProxy, PeerCertificate};
-
-/// What credentials are checked against, at one moment.
-pub struct Trust<'a> {
-    pub key_sets: &'a [Arc<KeySet>],
-    /// `None` until `clientCertificates.caFile` has been loaded.
-    pub client_ca: Option<&'a Arc<ClientCa>>,
-    /// `None` until the CA for `aggregator` has been loaded.
-    pub front_proxy: Option<&'a FrontProxy>,
-    pub now: SystemTime,
-}
+pub use self::{
+    peer::{ClientCa, FrontProxy, PeerCertificate},
+    trust::Trust,
+};
 
 /// A call from someone whom its route allows. Its body is still to be checked.
 pub struct Authenticated<'a> {

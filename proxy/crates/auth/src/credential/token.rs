@@ -7,7 +7,7 @@ use std::{
 
 use webhook_auth_proxy_config::{Audience, Binding, Config, Issuer};
 
-use super::Trust;
+use super::trust::Trust;
 use crate::{
     jwt::{Bearer, Claims, Keys, LEEWAY_SECONDS, TokenAudience},
     principal::{ApiGroups, Principal},
