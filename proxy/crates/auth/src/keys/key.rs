@@ -1,19 +1,24 @@
 //! One public key, and the signatures that it vouches for.
 
-use aws_lc_rs::signature::{
-    self, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey, VerificationAlgorithm,
-};
+use aws_lc_rs::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use jsonwebtoken::{Algorithm, DecodingKey};
 use serde::Deserialize;
 
-const RSA_ALGORITHMS: [(&str, &RsaParameters); 6] = [
-    ("RS256", &signature::RSA_PKCS1_2048_8192_SHA256),
-    ("RS384", &signature::RSA_PKCS1_2048_8192_SHA384),
-    ("RS512", &signature::RSA_PKCS1_2048_8192_SHA512),
-    ("PS256", &signature::RSA_PSS_2048_8192_SHA256),
-    ("PS384", &signature::RSA_PSS_2048_8192_SHA384),
-    ("PS512", &signature::RSA_PSS_2048_8192_SHA512),
+const RSA_ALGORITHMS: &[(&str, Verifier)] = &[
+    ("RS256", Verifier::Jwt(Algorithm::RS256)),
+    ("RS384", Verifier::Jwt(Algorithm::RS384)),
+    ("RS512", Verifier::Jwt(Algorithm::RS512)),
+    ("PS256", Verifier::Jwt(Algorithm::PS256)),
+    ("PS384", Verifier::Jwt(Algorithm::PS384)),
+    ("PS512", Verifier::Jwt(Algorithm::PS512)),
 ];
+
+enum Verifier {
+    Jwt(Algorithm),
+    /// For the algorithms that Kubernetes takes and jsonwebtoken lacks.
+    AwsLc(&'static dyn VerificationAlgorithm),
+}
 
 #[derive(Deserialize)]
 pub(super) struct Jwk {
@@ -96,15 +101,48 @@ enum Scheme {
     MlDsa87,
 }
 
-impl Scheme {
-    fn algorithm(self) -> (&'static str, &'static dyn VerificationAlgorithm) {
-        match self {
-            Self::Es256 => ("ES256", &signature::ECDSA_P256_SHA256_FIXED),
-            Self::Es384 => ("ES384", &signature::ECDSA_P384_SHA384_FIXED),
-            Self::Es512 => ("ES512", &signature::ECDSA_P521_SHA512_FIXED),
-            Self::MlDsa44 => ("ML-DSA-44", &signature::ML_DSA_44),
-            Self::MlDsa65 => ("ML-DSA-65", &signature::ML_DSA_65),
-            Self::MlDsa87 => ("ML-DSA-87", &signature::ML_DSA_87),
+impl Material {
+    /// Each value of `alg` that goes with it.
+    fn family(&self) -> &'static [(&'static str, Verifier)] {
+        let Self::Raw { scheme, .. } = self else {
+            return RSA_ALGORITHMS;
+        };
+        match scheme {
+            Scheme::Es256 => &[("ES256", Verifier::Jwt(Algorithm::ES256))],
+            Scheme::Es384 => &[("ES384", Verifier::Jwt(Algorithm::ES384))],
+            Scheme::Es512 => {
+                const {
+                    &[(
+                        "ES512",
+                        Verifier::AwsLc(&signature::ECDSA_P521_SHA512_FIXED),
+                    )]
+                }
+            }
+            Scheme::MlDsa44 => const { &[("ML-DSA-44", Verifier::AwsLc(&signature::ML_DSA_44))] },
+            Scheme::MlDsa65 => const { &[("ML-DSA-65", Verifier::AwsLc(&signature::ML_DSA_65))] },
+            Scheme::MlDsa87 => const { &[("ML-DSA-87", Verifier::AwsLc(&signature::ML_DSA_87))] },
+        }
+    }
+
+    fn verifies(&self, verifier: &Verifier, message: &[u8], signature: &str) -> bool {
+        // Not `decode`, which would parse the token a second time, by rules of its own.
+        let with_jsonwebtoken = |key: DecodingKey, algorithm: &Algorithm| {
+            jsonwebtoken::crypto::verify(signature, message, &key, *algorithm).unwrap_or(false)
+        };
+        match (self, verifier) {
+            (Self::Rsa { modulus, exponent }, Verifier::Jwt(algorithm)) => with_jsonwebtoken(
+                DecodingKey::from_rsa_raw_components(modulus, exponent),
+                algorithm,
+            ),
+            (Self::Raw { bytes, .. }, Verifier::Jwt(algorithm)) => {
+                with_jsonwebtoken(DecodingKey::from_ec_der(bytes), algorithm)
+            }
+            (Self::Raw { bytes, .. }, Verifier::AwsLc(algorithm)) => {
+                let key = UnparsedPublicKey::new(*algorithm, bytes);
+                let signature = BASE64_URL_SAFE_NO_PAD.decode(signature);
+                signature.is_ok_and(|signature| key.verify(message, &signature).is_ok())
+            }
+            (Self::Rsa { .. }, Verifier::AwsLc(_)) => false,
         }
     }
 }
@@ -132,48 +170,22 @@ impl Key {
 
     /// The values of a token's `alg` that this key serves.
     pub(crate) fn algorithms(&self) -> Vec<&'static str> {
-        let mut family = match &self.material {
-            Material::Rsa { .. } => RSA_ALGORITHMS.map(|(name, _)| name).to_vec(),
-            Material::Raw { scheme, .. } => vec![scheme.algorithm().0],
-        };
-        family.retain(|name| self.allows(name));
-        family
+        self.verifiers().map(|(name, _)| *name).collect()
     }
 
     /// `algorithm` and `signature` are as the token has them.
     pub(crate) fn verifies(&self, algorithm: &str, message: &str, signature: &str) -> bool {
-        let Ok(signature) = BASE64_URL_SAFE_NO_PAD.decode(signature) else {
-            return false;
-        };
-        self.allows(algorithm)
-            && self
-                .material
-                .verifies(algorithm, message.as_bytes(), &signature)
+        self.verifiers().any(|(name, verifier)| {
+            *name == algorithm
+                && self
+                    .material
+                    .verifies(verifier, message.as_bytes(), signature)
+        })
     }
 
-    fn allows(&self, algorithm: &str) -> bool {
-        self.declared.as_ref().is_none_or(|only| only == algorithm)
-    }
-}
-
-impl Material {
-    fn verifies(&self, algorithm: &str, message: &[u8], signature: &[u8]) -> bool {
-        match self {
-            Self::Rsa { modulus, exponent } => {
-                let key = RsaPublicKeyComponents {
-                    n: modulus,
-                    e: exponent,
-                };
-                RSA_ALGORITHMS.iter().any(|&(name, parameters)| {
-                    name == algorithm && key.verify(parameters, message, signature).is_ok()
-                })
-            }
-            Self::Raw { scheme, bytes } => {
-                let (name, verifier) = scheme.algorithm();
-                let key = UnparsedPublicKey::new(verifier, bytes);
-                name == algorithm && key.verify(message, signature).is_ok()
-            }
-        }
+    fn verifiers(&self) -> impl Iterator<Item = &'static (&'static str, Verifier)> {
+        let family = self.material.family().iter();
+        family.filter(|(name, _)| self.declared.as_ref().is_none_or(|only| only == name))
     }
 }
 
