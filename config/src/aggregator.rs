@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
+use http::HeaderValue;
+
 use crate::Binding;
 
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Aggregator {
     pub group: String,
+    /// The `Host` that a direct call would have, if the configuration tells.
+    pub service_host: Option<HeaderValue>,
     pub callers: Vec<AggregatorCaller>,
     /// `None` follows the cluster's own CA and names.
     pub front_proxy: Option<FrontProxyFile>,
@@ -17,6 +21,10 @@ pub struct Aggregator {
 impl Aggregator {
     /// The name under which kube-apiserver calls itself.
     pub const API_SERVER: &str = "system:apiserver";
+    /// `inject` writes a group as `SERVICE.NAMESPACE` and this.
+    pub const GROUP_SUFFIX: &str = ".webhook-auth-proxy.internal";
+    /// Stands for `/` after the prefix. The aggregator takes the prefix alone for discovery, and cuts that off after 5 s.
+    pub const ROOT: &str = "/webhook-auth-proxy-root";
 
     /// The webhook's own path, if `raw_path` is `/apis/GROUP/v1` or under it.
     pub fn strip_prefix<'a>(&self, raw_path: &'a str) -> Option<&'a str> {
@@ -25,7 +33,7 @@ impl Aggregator {
             .strip_prefix(&self.group)?
             .strip_prefix("/v1")?;
         match rest {
-            "" => Some("/"),
+            "" | Self::ROOT => Some("/"),
             _ => rest.starts_with('/').then_some(rest),
         }
     }

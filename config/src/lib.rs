@@ -8,6 +8,7 @@ mod aggregator;
 mod check;
 mod error;
 mod file;
+mod header;
 mod model;
 mod path;
 mod scalar;
@@ -17,6 +18,7 @@ use std::path::Path;
 
 pub use aggregator::{Aggregator, AggregatorCaller, CaBundleSource, FrontProxyFile};
 pub use error::Error;
+pub use header::ReservedHeader;
 pub use model::*;
 pub use path::{Audience, BadPath, decode_path};
 pub use scalar::{Listen, parse_duration};

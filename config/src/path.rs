@@ -86,6 +86,11 @@ impl Audience {
         }
     }
 
+    /// Whether this is `origin` followed by any path.
+    pub fn is_under(&self, origin: &Audience) -> bool {
+        self.origin == origin.origin
+    }
+
     /// Whether this is `origin` followed by the decoded `path`.
     pub fn is_at(&self, origin: &Audience, path: &str) -> bool {
         self.origin == origin.origin && self.path == without_final_slash(path)

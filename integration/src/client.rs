@@ -121,17 +121,14 @@ impl Answer {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
-        let mut headers = [httparse::EMPTY_HEADER; 32];
-        let mut parsed = httparse::Response::new(&mut headers);
-        parsed.parse(&head).map_err(io::Error::other)?;
-        let headers = parsed.headers.iter().map(|h| {
-            (
-                h.name.to_lowercase(),
-                String::from_utf8_lossy(h.value).into(),
-            )
+        let head = String::from_utf8_lossy(&head);
+        let status = head.split(' ').nth(1).unwrap_or_default();
+        let headers = head.lines().skip(1).filter_map(|line| {
+            let (name, value) = line.split_once(':')?;
+            Some((name.to_lowercase(), value.trim().to_owned()))
         });
         let mut answer = Self {
-            status: parsed.code.unwrap(),
+            status: status.parse().map_err(io::Error::other)?,
             headers: headers.collect(),
             body: String::new(),
         };

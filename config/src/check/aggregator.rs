@@ -1,8 +1,17 @@
+use http::HeaderValue;
+
 use super::{Checker, transport::is_dns_name};
-use crate::{Aggregator, AggregatorCaller, Binding, CaBundleSource, Config, FrontProxyFile, file};
+use crate::{
+    Aggregator, AggregatorCaller, Audience, Binding, CaBundleSource, Config, FrontProxyFile,
+    ReservedHeader, file,
+};
 
 impl Checker<'_> {
-    pub(super) fn aggregator(&mut self, file: file::Aggregator) -> Option<Aggregator> {
+    pub(super) fn aggregator(
+        &mut self,
+        file: file::Aggregator,
+        origins: &[Audience],
+    ) -> Option<Aggregator> {
         if file == file::Aggregator::default() {
             return None;
         }
@@ -25,6 +34,7 @@ impl Checker<'_> {
             ),
         };
         Some(Aggregator {
+            service_host: service_host(&group, origins),
             group,
             callers: self.aggregator_callers(file.callers),
             front_proxy,
@@ -108,10 +118,33 @@ impl Checker<'_> {
             return;
         }
         for name in &config.forward_headers {
-            if name.as_str().replace('_', "-").starts_with("x-remote-") {
+            if ReservedHeader::of(name.as_str()) == Some(ReservedHeader::RemoteUser) {
                 let rule = "is part of the aggregator's credential, and any caller could forge it";
                 self.error("forwardHeaders", format!("{name:?} {rule}. Remove it"));
             }
         }
     }
+}
+
+/// The origin of the Service that the group is named after, or else the first.
+fn service_host(group: &str, origins: &[Audience]) -> Option<HeaderValue> {
+    let named = group
+        .strip_suffix(Aggregator::GROUP_SUFFIX)
+        .map(|service| format!("{service}.svc"));
+    let hosts = origins
+        .iter()
+        .filter_map(|origin| origin.origin.strip_prefix("https://"));
+    let is_named = |host: &&str| host.split(':').next() == named.as_deref();
+    let host = hosts
+        .clone()
+        .find(is_named)
+        .or(hosts.clone().next())
+        .or(named.as_deref())?;
+    // The API server always writes the port.
+    let has_port = host
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    format!("{host}{}", if has_port { "" } else { ":443" })
+        .try_into()
+        .ok()
 }

@@ -69,13 +69,14 @@ impl Checker<'_> {
             file.origins.as_deref().unwrap_or_default(),
         );
         let upstream = self.upstream(file.upstream.unwrap_or_default());
+        let origins = self.origins(file.origins.unwrap_or_default());
 
         let config = Config {
-            origins: self.origins(file.origins.unwrap_or_default()),
             routes: self.routes(file.routes.unwrap_or_default()),
             trusted_subjects: self.trusted_subjects(file.issuers.as_deref().unwrap_or_default()),
             issuers: self.issuers(file.issuers),
-            aggregator: self.aggregator(file.aggregator.unwrap_or_default()),
+            aggregator: self.aggregator(file.aggregator.unwrap_or_default(), &origins),
+            origins,
             client_certificates: self
                 .client_certificates(file.client_certificates.unwrap_or_default()),
             forward_headers: self.forward_headers(file.forward_headers.unwrap_or_default()),

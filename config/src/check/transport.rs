@@ -7,8 +7,8 @@ use url::Url;
 
 use super::Checker;
 use crate::{
-    Config, KeyPairFiles, Listen, Tls, TlsSource, TlsVersion, Upstream, UpstreamAddress,
-    UpstreamTls, UpstreamTrust, file,
+    Config, KeyPairFiles, Listen, ReservedHeader, Tls, TlsSource, TlsVersion, Upstream,
+    UpstreamAddress, UpstreamTls, UpstreamTrust, file,
 };
 
 const ALWAYS_FORWARDED: [&str; 7] = [
@@ -19,19 +19,6 @@ const ALWAYS_FORWARDED: [&str; 7] = [
     "user-agent",
     "traceparent",
     "tracestate",
-];
-
-/// These could make the webhook read other bytes than the ones that were checked.
-const FRAMING: [&str; 9] = [
-    "connection",
-    "content-encoding",
-    "content-length",
-    "expect",
-    "keep-alive",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
 ];
 
 impl Checker<'_> {
@@ -199,12 +186,10 @@ impl Checker<'_> {
     pub(super) fn forward_headers(&mut self, extra: Vec<String>) -> Vec<HeaderName> {
         let mut headers = ALWAYS_FORWARDED.map(HeaderName::from_static).to_vec();
         for name in extra {
-            // CGI-style servers read an underscore as a dash.
-            let folded = name.to_ascii_lowercase().replace('_', "-");
-            let rule = if folded.ends_with("authorization") || folded.starts_with("x-webhook-auth-")
-            {
-                "would hand the webhook a credential or a forged identity"
-            } else if FRAMING.contains(&folded.as_str()) {
+            let reserved = ReservedHeader::of(&name.to_ascii_lowercase());
+            let rule = if reserved == Some(ReservedHeader::Identity) {
+                "would hand the webhook a forged identity"
+            } else if let Some(ReservedHeader::Transfer | ReservedHeader::Encoding) = reserved {
                 "is about the transfer, which the proxy frames afresh"
             } else if let Ok(header) = HeaderName::try_from(&name) {
                 headers.retain(|known| *known != header);

@@ -148,13 +148,10 @@ fn each_error_states_the_rule_or_the_fix() {
             "clientCertificates: {caFile: a, names: []}",
             "an allow-list cannot be empty",
         ),
-        (
-            "forwardHeaders: [Authorization]",
-            "a credential or a forged identity",
-        ),
+        ("forwardHeaders: [Proxy-Authorization]", "frames afresh"),
         (
             "forwardHeaders: [X_Webhook_Auth_Subject]",
-            "a credential or a forged identity",
+            "a forged identity",
         ),
         ("forwardHeaders: [Content-Encoding]", "frames afresh"),
         ("limits: {maxBodySize: 32m}", "Write it like 32Mi"),

@@ -225,14 +225,18 @@ fn a_conversion_in_flight_outlasts_a_flood_from_its_own_address() {
 #[test]
 fn a_conversion_of_unknown_length_stays_counted_while_it_waits() {
     let stage = Stage::default();
-    let proxy = stage.start(small_budget());
+    let proxy = stage.start(json!({"limits": {"maxConversionSize": "20Mi"}}));
     let batch = |size| Call::post("/convert", conversion_review(json!(["x".repeat(size)])));
-    let _holder = hold_the_budget(&proxy, &batch(1_000_000));
-    let mut waiter = proxy.connect();
-    waiter.write(&batch(280_000).chunked().bytes()).unwrap();
-    pause(1.0);
-    eventually("both are counted", || {
-        proxy.metric("buffered_bytes", &[]) > 1_250_000.0
+    let (held, mut waiter) = (batch(19_000_000), proxy.connect());
+    let holder = hold_the_budget(&proxy, &held);
+    std::thread::scope(|scope| {
+        // It outgrows the lane for bodies of unknown length, and then needs all of the budget.
+        let answer = scope.spawn(|| waiter.send(&batch(18_000_000).chunked()));
+        eventually("both are counted", || {
+            proxy.metric("buffered_bytes", &[]) > 35_000_000.0
+        });
+        drop(holder);
+        assert_eq!(answer.join().unwrap().status, 200);
     });
 }
 

@@ -1,15 +1,17 @@
 //! The last stage: the request that the webhook gets.
 //!
-//! It is built afresh from an allow-list, so neither the token nor a forged identity can come along.
+//! It is built afresh, so neither the token nor a forged identity can come along.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method, header::HOST, request::Parts};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, request::Parts};
 use webhook_auth_proxy_config::{Config, Mode};
 
 use crate::{
-    principal::Principal,
+    headers::Forwarding,
+    principal::{Grounds, Principal},
+    redirect::Redirect,
     route::{Routed, aggregated_path},
     streaming::Streaming,
 };
@@ -27,17 +29,6 @@ pub enum ForwardBody {
     Streaming(Box<Streaming>),
     /// Only in `observe`: the caller's bytes go on as they arrive.
     Unchecked,
-}
-
-/// Why a request may go to the webhook.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Grounds {
-    /// Its caller and its review have passed every check.
-    Verified,
-    /// It is a probe or a conversion, which cannot be read as an AdmissionReview.
-    Exempt,
-    /// The proxy only observes.
-    Unverified,
 }
 
 pub struct ForwardHead<'a> {
@@ -106,28 +97,49 @@ impl<'a> ForwardHead<'a> {
         &self.request.method
     }
 
-    /// Byte for byte, but for the aggregator's prefix.
-    pub fn path(&self) -> &str {
-        match aggregated_path(self.config, self.request) {
-            Some((_, path)) => path,
-            None => self.request.uri.path(),
+    pub fn is_aggregated(&self) -> bool {
+        aggregated_path(self.config, self.request).is_some()
+    }
+
+    /// The path and the query, byte for byte but for the aggregator's prefix.
+    pub fn target(&self) -> Uri {
+        let uri = &self.request.uri;
+        let target = match (aggregated_path(self.config, self.request), uri.query()) {
+            (Some((_, path)), Some(query)) => format!("{path}?{query}").try_into().ok(),
+            (Some((_, path)), None) => path.try_into().ok(),
+            (None, _) => uri.path_and_query().cloned().map(Uri::from),
+        };
+        // The target of a CONNECT has no path.
+        target.unwrap_or_default()
+    }
+
+    /// Every header but those that frame the body. `dropped` is told of each that `enforce` takes away, or would.
+    pub fn headers(&self, dropped: impl FnMut(&HeaderName)) -> HeaderMap {
+        let forwarding = Forwarding {
+            config: self.config,
+            sent: &self.request.headers,
+            grounds: self.grounds,
+            principal: self.principal(),
+            is_aggregated: self.is_aggregated(),
+        };
+        let identity = self.identity_headers();
+        let mut headers = HeaderMap::with_capacity(forwarding.sent.len() + identity.size_hint().0);
+        forwarding.copy_to(&mut headers, dropped);
+        for (name, value) in identity {
+            headers.insert(name, value.clone());
         }
+        headers
     }
 
-    pub fn query(&self) -> Option<&str> {
-        self.request.uri.query()
-    }
-
-    /// Every header but those that frame the body.
-    pub fn headers(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
-        static DEFAULT_HOST: (HeaderName, HeaderValue) =
-            (HOST, HeaderValue::from_static("localhost"));
-        let (own, allowed) = (&self.request.headers, &self.config.forward_headers);
-        let host = (!own.contains_key(HOST)).then_some((&DEFAULT_HOST.0, &DEFAULT_HOST.1));
-        let forwarded = own.iter().filter(|(name, _)| allowed.contains(name));
-        host.into_iter()
-            .chain(forwarded)
-            .chain(self.identity_headers())
+    /// What the webhook's answer to a review at `target` asks for, if it is a redirect.
+    pub fn redirect(
+        &self,
+        target: &Uri,
+        status: StatusCode,
+        answer: &HeaderMap,
+    ) -> Option<Redirect> {
+        (self.method() == Method::POST)
+            .then(|| Redirect::of(self.config, target, status, answer))?
     }
 
     /// The headers that tell the webhook who is calling.
@@ -154,22 +166,24 @@ mod tests {
     use crate::testing::{World, request};
 
     #[test]
-    fn only_observe_forwards_a_refused_call_and_never_its_credentials() {
-        let sent = [
-            ("authorization", "Bearer x"),
+    fn only_observe_forwards_a_refused_call_and_never_the_proxys_token_or_a_forged_identity() {
+        let observing = World::new(json!({"mode": "observe"}));
+        let mut call = observing.call_with_token("*", |claims| claims["exp"] = json!(1));
+        let others = [
             ("x-webhook-auth-subject", "x"),
-            ("accept", "*/*"),
+            ("x_remote_user", "x"),
+            ("connection", "close, X-Hop"),
+            ("x-hop", "x"),
+            ("x-tenant", "a"),
         ];
-        let call = request("POST", "/validate", &sent);
+        call.headers.extend(request("POST", "/", &others).headers);
         assert!(Forward::unverified(&World::new(json!({})).config, &call).is_none());
 
-        let observing = World::new(json!({"mode": "observe"}));
         let forward = Forward::unverified(&observing.config, &call).unwrap();
-        let names: Vec<_> = forward
+        let headers = forward
             .head()
-            .headers()
-            .map(|(name, _)| name.as_str())
-            .collect();
-        assert_eq!(names, ["host", "accept", "x-webhook-auth-status"]);
+            .headers(|name| panic!("{name} is no rightful caller's"));
+        let names: Vec<_> = headers.keys().collect();
+        assert_eq!(names, ["x-tenant", "host", "x-webhook-auth-status"]);
     }
 }

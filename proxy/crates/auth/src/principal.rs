@@ -4,6 +4,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use webhook_auth_proxy_status::Credential;
 
 /// A name that a credential has proved, whether or not its route allows it.
 #[derive(Debug)]
@@ -14,9 +15,21 @@ pub struct Caller {
     pub expires: Option<SystemTime>,
 }
 
+/// Why a request may go to the webhook.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grounds {
+    /// Its caller and its review have passed every check.
+    Verified,
+    /// It is a probe or a conversion, which cannot be read as an AdmissionReview.
+    Exempt,
+    /// The proxy only observes.
+    Unverified,
+}
+
 /// A caller that its route allows, the API groups that it may ask about, and how it was proved.
 pub struct Principal {
     caller: Arc<Caller>,
+    credential: Credential,
     groups: ApiGroups,
     headers: Vec<(HeaderName, HeaderValue)>,
 }
@@ -38,20 +51,20 @@ impl ApiGroups {
 }
 
 impl Principal {
-    /// `credential` is the kind of credential, as the webhook is told it.
-    pub(crate) fn new(caller: &Arc<Caller>, credential: &str, groups: ApiGroups) -> Self {
+    pub(crate) fn new(caller: &Arc<Caller>, credential: Credential, groups: ApiGroups) -> Self {
         let group_list = match &groups {
             ApiGroups::Any => "*".to_owned(),
             ApiGroups::Named(names) => names.join(","),
         };
         let principal = Self {
             caller: Arc::clone(caller),
+            credential,
             groups,
             headers: Vec::new(),
         };
         principal
             .with_header("x-webhook-auth-subject", Some(&caller.subject))
-            .with_header("x-webhook-auth-credential", Some(credential))
+            .with_header("x-webhook-auth-credential", Some(credential.as_str()))
             .with_header("x-webhook-auth-api-group", Some(&group_list))
     }
 
@@ -66,6 +79,10 @@ impl Principal {
 
     pub fn caller(&self) -> &Arc<Caller> {
         &self.caller
+    }
+
+    pub(crate) fn credential(&self) -> Credential {
+        self.credential
     }
 
     pub(crate) fn groups(&self) -> &ApiGroups {

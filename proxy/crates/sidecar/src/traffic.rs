@@ -3,12 +3,16 @@
 use std::{
     collections::BTreeMap,
     net::IpAddr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, SystemTime},
 };
 
+use http::HeaderName;
 use metrics::{Counter, Histogram, counter, histogram};
-use webhook_auth_proxy_auth::{Reason, Refusal, Trail, lock::Lock};
+use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Trail, lock::Lock};
 use webhook_auth_proxy_config::{Route, RouteType};
 use webhook_auth_proxy_status::{self as status, Time, clip};
 
@@ -135,6 +139,7 @@ pub(crate) struct RouteTraffic {
     pub kind: Option<RouteType>,
     duration: Histogram,
     seen: Lock<Seen>,
+    holds_reviews: AtomicBool,
     /// Shared by all routes.
     callers: Arc<Callers>,
 }
@@ -148,6 +153,8 @@ struct Seen {
     credential: Option<status::Credential>,
     /// The latest for each reason and kind of sender, so that no kind overwrites the evidence about another.
     refused: BTreeMap<(Reason, Sender), status::Refused>,
+    dropped_headers: Vec<status::DroppedHeader>,
+    redirect: Option<status::Redirect>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -168,6 +175,7 @@ impl RouteTraffic {
             kind,
             duration,
             seen: Lock::default(),
+            holds_reviews: AtomicBool::default(),
             callers,
         })
     }
@@ -250,6 +258,38 @@ impl RouteTraffic {
         seen.refused.insert(key, latest);
     }
 
+    /// A header that `enforce` keeps from the webhook, or would.
+    pub(crate) fn saw_dropped(&self, name: &HeaderName, grounds: Grounds) {
+        /// Callers choose the names. The stalest gives way.
+        const MAX_NAMES: usize = 16;
+        let latest = status::DroppedHeader {
+            name: clip(name.as_str()),
+            last_seen: Time(SystemTime::now()),
+            verified: grounds == Grounds::Verified,
+        };
+        let dropped = &mut self.seen.lock().dropped_headers;
+        dropped.retain(|known| known.name != latest.name || known.verified != latest.verified);
+        dropped.insert(0, latest);
+        dropped.truncate(MAX_NAMES);
+    }
+
+    pub(crate) fn saw_redirect(&self, from: &str, to: &str) {
+        self.seen.lock().redirect = Some(status::Redirect {
+            from: clip(from),
+            to: clip(to),
+            last_seen: Time(SystemTime::now()),
+        });
+    }
+
+    /// The webhook redirects this route's reviews, and only one that is held can be sent again.
+    pub(crate) fn hold_reviews(&self) {
+        self.holds_reviews.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn holds_reviews(&self) -> bool {
+        self.holds_reviews.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn status(&self) -> status::Route {
         let seen = self.seen.lock();
         status::Route {
@@ -260,6 +300,8 @@ impl RouteTraffic {
             credential: seen.credential,
             last_would_refuse: seen.refused.values().map(|refused| refused.last_seen).max(),
             would_refuse: seen.refused.values().cloned().collect(),
+            dropped_headers: seen.dropped_headers.clone(),
+            redirect: seen.redirect.clone(),
         }
     }
 }

@@ -144,6 +144,30 @@ pub struct Route {
     /// When it last saw a caller that `enforce` refused, or would have.
     pub last_would_refuse: Option<Time>,
     pub would_refuse: Vec<Refused>,
+    /// The latest first.
+    #[serde(default)]
+    pub dropped_headers: Vec<DroppedHeader>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redirect: Option<Redirect>,
+}
+
+/// A header that callers send, and that `enforce` keeps from the webhook.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DroppedHeader {
+    pub name: String,
+    pub last_seen: Time,
+    /// Of any other caller, only an `Authorization` that is meant for the webhook is noted.
+    pub verified: bool,
+}
+
+/// The webhook's latest redirect of a review that could not be followed behind the aggregator.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Redirect {
+    pub from: String,
+    pub to: String,
+    pub last_seen: Time,
 }
 
 /// One reason, with its latest caller.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use http::{HeaderName, request::Parts};
 use webhook_auth_proxy_config::{Aggregator, AggregatorCaller};
+use webhook_auth_proxy_status::Credential;
 
 use super::{
     peer::{FrontProxy, PeerCertificate, Verified},
@@ -48,7 +49,7 @@ pub(super) fn authenticate(
     if let Some(known) = known.filter(|known| *known.groups() == groups) {
         return Ok(Arc::clone(known));
     }
-    let principal = Arc::new(Principal::new(&caller, "aggregator", groups));
+    let principal = Arc::new(Principal::new(&caller, Credential::Aggregator, groups));
     Ok(Arc::clone(latest.insert(principal)))
 }
 

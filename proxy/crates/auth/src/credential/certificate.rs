@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use webhook_auth_proxy_status::Credential;
+
 use super::{peer::PeerCertificate, trust::Trust};
 use crate::{
     principal::{ApiGroups, Principal},
@@ -52,7 +54,13 @@ pub(super) fn authenticate(
         Reason::SubjectNotAllowed,
     )?;
 
-    let principal = || Arc::new(Principal::new(caller, "certificate", ApiGroups::Any));
+    let principal = || {
+        Arc::new(Principal::new(
+            caller,
+            Credential::Certificate,
+            ApiGroups::Any,
+        ))
+    };
     Ok(Arc::clone(verified.principal.get_or_init(principal)))
 }
 

@@ -10,7 +10,7 @@ mod trust;
 
 use std::sync::Arc;
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, header::AUTHORIZATION};
 use webhook_auth_proxy_config::{Route, RouteType};
 use webhook_auth_proxy_status::Credential;
 
@@ -83,13 +83,23 @@ impl<'a> Routed<'a> {
             trail.evidence.certificate = peer.presented();
             return aggregator::authenticate(self, settings, peer, trust, trail);
         }
-        if let Some(bearer) = Bearer::from_headers(&self.head.headers)? {
+        if !self.leaves_it_to_the_certificate(peer)
+            && let Some(bearer) = Bearer::from_headers(&self.head.headers)?
+        {
             trail.evidence.credential = Some(Credential::Token);
             return token::authenticate(self, &bearer, trust, trail);
         }
         trail.evidence.credential = Some(Credential::Certificate);
         trail.evidence.certificate = peer.presented();
         certificate::authenticate(self, peer, trust, trail)
+    }
+
+    /// Beside its certificate, an API server may send a credential that the webhook itself demands.
+    fn leaves_it_to_the_certificate(&self, peer: &PeerCertificate) -> bool {
+        let mut credentials = self.head.headers.get_all(AUTHORIZATION).iter();
+        peer.is_present()
+            && self.config.client_certificates.is_some()
+            && !credentials.any(|credential| Bearer::is_for_the_proxy(credential, self.config))
     }
 }
 

@@ -6,6 +6,7 @@ use std::{
 };
 
 use webhook_auth_proxy_config::{Audience, Binding, Config, Issuer};
+use webhook_auth_proxy_status::Credential;
 
 use super::trust::Trust;
 use crate::{
@@ -96,7 +97,7 @@ fn principal(
         Some(_) => ApiGroups::listed(&claims.groups),
         None => ApiGroups::Any,
     };
-    let principal = Principal::new(&claims.caller, "token", groups)
+    let principal = Principal::new(&claims.caller, Credential::Token, groups)
         .with_header("x-webhook-auth-issuer", Some(&claims.issuer))
         .with_header("x-webhook-auth-audience", Some(&audience.as_written))
         .with_header("x-webhook-auth-subject-uid", claims.subject_uid.as_deref())

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use http::{HeaderMap, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
+use webhook_auth_proxy_config::Config;
 
 use super::{
     claims::{Claims, MissingClaim, Payload},
@@ -38,6 +39,12 @@ impl<'a> Bearer<'a> {
             }
             _ => Err(malformed("an Authorization header without one")),
         }
+    }
+
+    /// Whether it holds what claims to be a token for the proxy. Any other credential is the webhook's own.
+    pub(crate) fn is_for_the_proxy(authorization: &HeaderValue, config: &Config) -> bool {
+        let mut words = authorization.as_bytes().split(u8::is_ascii_whitespace);
+        words.any(|word| Token::parse(word).is_ok_and(|token| token.claims.are_for(config)))
     }
 
     /// Checks the signature, and nothing that depends on the time or the request.

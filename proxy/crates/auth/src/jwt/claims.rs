@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use webhook_auth_proxy_config::{Audience, Binding};
+use webhook_auth_proxy_config::{Audience, Binding, Config, Issuer};
 
 use crate::principal::{Caller, Principal};
 
@@ -135,6 +135,28 @@ impl Claims {
             groups: groups.unwrap_or_default(),
             bindings,
         })
+    }
+
+    /// Whether they are attested, or are for this webhook and from an issuer that it knows.
+    pub(super) fn are_for(&self, config: &Config) -> bool {
+        let is_ours = |audience: &Audience| {
+            let mut listed = config
+                .routes
+                .iter()
+                .flat_map(|route| route.audiences.iter().flatten());
+            config
+                .origins
+                .iter()
+                .any(|origin| audience.is_under(origin))
+                || listed.any(|one| one == audience)
+        };
+        let is_known = |issuer: &Issuer| match issuer {
+            Issuer::Cluster => self.caller.subject.starts_with("system:serviceaccount:"),
+            Issuer::External { name, .. } => *name == self.issuer,
+        };
+        !self.groups.is_empty()
+            || (config.issuers.iter().any(is_known)
+                && self.audiences.iter().any(|one| is_ours(&one.parsed)))
     }
 
     /// The issuer never attests `""`: only `*` covers the core group.

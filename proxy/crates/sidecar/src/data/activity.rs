@@ -46,6 +46,9 @@ struct State {
     since: Instant,
     answer_due: Option<Instant>,
     is_write_blocked: bool,
+    /// An unchecked body is on its way to the webhook, and it is the caller's turn.
+    is_awaiting_body: bool,
+    is_spared: bool,
 }
 
 impl Activity {
@@ -55,6 +58,8 @@ impl Activity {
             since: opened,
             answer_due: None,
             is_write_blocked: false,
+            is_awaiting_body: false,
+            is_spared: false,
         };
         Self {
             opened,
@@ -82,11 +87,29 @@ impl Activity {
         let mut state = self.state.lock();
         state.stage = Stage::Call;
         state.answer_due = Some(deadline + ANSWER_GRACE);
+        (state.is_awaiting_body, state.is_spared) = (false, false);
         InFlight(Arc::clone(self))
     }
 
     pub(crate) fn set_write_blocked(&self, is_blocked: bool) {
         self.state.lock().is_write_blocked = is_blocked;
+    }
+
+    pub(crate) fn set_awaiting_body(&self, is_awaiting: bool) {
+        self.state.lock().is_awaiting_body = is_awaiting;
+    }
+
+    /// Keeps the current call from being evicted, for as long as it is the webhook that takes the time.
+    pub(crate) fn spare(&self) {
+        self.state.lock().is_spared = true;
+    }
+
+    pub(crate) fn is_spared(&self) -> bool {
+        let state = self.state.lock();
+        state.is_spared
+            && state.stage == Stage::Call
+            && !state.is_awaiting_body
+            && !state.is_write_blocked
     }
 
     /// When the connection is closed if it gets no further, and why.
@@ -106,6 +129,12 @@ impl Activity {
 
 /// A call, until it is dropped.
 pub(crate) struct InFlight(Arc<Activity>);
+
+impl InFlight {
+    pub(crate) fn is_awaiting_body(&self) -> bool {
+        self.0.state.lock().is_awaiting_body
+    }
+}
 
 impl Drop for InFlight {
     fn drop(&mut self) {

@@ -34,8 +34,10 @@ pub(crate) async fn refusal(
     mut body: RequestBody,
     trail: &mut Trail,
 ) -> Answer {
+    // A review that is late is no impostor's. What then becomes of the write is for the hook's `failurePolicy` to say.
     let denies = route.is_some_and(|route| route.on_refusal == OnRefusal::Deny)
-        && (reason.status().is_client_error() || reason == Reason::KeysUnavailable);
+        && (reason.status().is_client_error() || reason == Reason::KeysUnavailable)
+        && reason != Reason::BodyTimeout;
     let review = if denies {
         tokio::time::timeout(
             UID_SEARCH_TIMEOUT,
@@ -47,7 +49,6 @@ pub(crate) async fn refusal(
     } else {
         None
     };
-    body.discard();
     if let Some((api_version, uid)) = review {
         return denial(reason, &api_version, trail.review_uid.insert(uid));
     }

@@ -11,7 +11,10 @@ use std::{
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, timeout, timeout_at},
+};
 use webhook_auth_proxy_auth::{Reason, Refusal, Reviewing};
 
 use super::{
@@ -38,10 +41,9 @@ pub(crate) struct RequestBody {
 
 impl RequestBody {
     pub(crate) fn arriving(incoming: Incoming) -> Self {
-        Self {
-            rest: Some(incoming),
-            ..Self::default()
-        }
+        let mut body = Self::default();
+        body.rest = Some(incoming);
+        body
     }
 
     /// Whether it is worth not holding. API servers always declare a length, and the webhook always gets one.
@@ -51,9 +53,9 @@ impl RequestBody {
             .is_some_and(|length| length > TINY as u64)
     }
 
-    /// From now on it gives the bytes that were checked. It keeps its share of the budget.
-    pub(crate) fn replace_with(&mut self, pieces: Vec<Bytes>) {
-        (self.held, self.overflow, self.rest) = (pieces.into(), Bytes::new(), None);
+    /// Once it has been read and has passed: its share of the budget.
+    pub(crate) fn into_reservation(mut self) -> Reservation {
+        std::mem::take(&mut self.reservation)
     }
 
     /// For a refusal's search of the start, after that has been passed on.
@@ -91,48 +93,78 @@ impl RequestBody {
         allowance: &Allowance<'_>,
     ) -> Result<(), Refusal> {
         let declared = self.size_hint().exact().map(|length| length as usize);
-        let mut body_deadline = Instant::now() + allowance.body_timeout;
+        let mut patience = allowance.patience();
         let (mut received, mut reserved) = (0, 0);
         loop {
             if received == reserved {
-                reserved = declared.unwrap_or(next_size(received).min(review.max_size()));
-                // The wait for memory is not the caller's slowness.
-                let waiting_since = Instant::now();
-                self.reserve(reserved, allowance).await?;
-                body_deadline += waiting_since.elapsed();
+                reserved = match declared {
+                    Some(length) => self.reserve(length, allowance).await?,
+                    None => {
+                        self.reserve_more(received, review.max_size(), allowance)
+                            .await?
+                    }
+                };
             }
             let mut block = Block::new(reserved - received)
                 .map_err(|error| Refusal::new(Reason::Overloaded, "memory for the body", error))?;
-            let filled =
-                timeout_at(body_deadline.min(allowance.deadline), self.fill(&mut block)).await;
+            let now = Instant::now();
+            let end = patience.end(now);
+            let filled = timeout_at(end.min(allowance.deadline), self.fill(&mut block)).await;
+            patience.spend(now.elapsed());
             let block = Bytes::from_owner(block);
             received += block.len();
             self.held.push_back(block.clone());
             filled.map_err(|_| {
-                Refusal::new(
-                    Reason::BodyTimeout,
-                    "the whole body in time",
-                    format!("{received} bytes"),
-                )
+                let (reason, expected) = if end <= allowance.deadline {
+                    (Reason::BodyTimeout, "the whole body in time")
+                } else {
+                    (
+                        Reason::Overloaded,
+                        "time left to read the body, after the wait for memory",
+                    )
+                };
+                Refusal::new(reason, expected, format!("{received} bytes"))
             })??;
 
             review.check_size((received + self.overflow.len()) as u64)?;
             review.feed(block)?;
             if self.overflow.is_empty() {
+                self.reservation.shrink_to(received);
                 return Ok(());
             }
         }
     }
 
-    async fn reserve(&mut self, bytes: usize, allowance: &Allowance<'_>) -> Result<(), Refusal> {
+    /// For a body that did not declare its length. Gives the size that it may now reach.
+    async fn reserve_more(
+        &mut self,
+        received: usize,
+        max_size: usize,
+        allowance: &Allowance<'_>,
+    ) -> Result<usize, Refusal> {
+        let size = match received {
+            ..TINY => TINY,
+            TINY..SMALL => SMALL,
+            _ if allowance
+                .budget
+                .try_grow(&mut self.reservation, received + SMALL) =>
+            {
+                return Ok(max_size.min(received + SMALL));
+            }
+            _ => max_size,
+        };
         // So that the wait holds up nobody in the small lane. What an anonymous caller has sent must stay counted.
-        if !allowance.is_anonymous {
+        if received <= SMALL && !allowance.is_anonymous {
             self.reservation = Reservation::default();
         }
+        self.reserve(size.min(max_size), allowance).await
+    }
+
+    async fn reserve(&mut self, bytes: usize, allowance: &Allowance<'_>) -> Result<usize, Refusal> {
         let reserved = allowance.reserve(bytes).await;
         self.lacked_memory = reserved.is_err();
         self.reservation = reserved?;
-        Ok(())
+        Ok(bytes)
     }
 
     /// Ends with the body, or with bytes left over in `overflow`.
@@ -182,23 +214,17 @@ impl RequestBody {
         }
         None
     }
-
-    /// Reads the rest and drops it. A caller that is still sending would otherwise see a reset, not the answer.
-    pub(crate) fn discard(self) {
-        if let Some(mut rest) = self.rest.filter(|rest| !rest.is_end_stream()) {
-            tokio::spawn(timeout(DISCARD_TIMEOUT, async move {
-                while let Some(Ok(_)) = rest.frame().await {}
-            }));
-        }
-    }
 }
 
-/// A body that did not declare its length moves up one of the budget's sizes at a time.
-fn next_size(received: usize) -> usize {
-    match received {
-        ..TINY => TINY,
-        TINY..SMALL => SMALL,
-        _ => usize::MAX,
+/// Reads the rest and drops it. A caller that is still sending would otherwise see a reset, not the answer.
+impl Drop for RequestBody {
+    fn drop(&mut self) {
+        if let Some(mut rest) = self.rest.take_if(|rest| !rest.is_end_stream())
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
+            runtime.spawn(timeout(DISCARD_TIMEOUT, discard));
+        }
     }
 }
 

@@ -1,4 +1,7 @@
-//! Memory for bodies. A body reserves its whole size at once, so two can never wait for each other.
+//! Memory for bodies.
+//!
+//! A body reserves its whole size at once, so two can never wait for each other. One that did not declare its size
+//! grows in a lane for which nobody waits. When that lane is full, it reserves the most that it could come to.
 
 use std::sync::Arc;
 
@@ -9,9 +12,11 @@ pub(crate) const TINY: usize = 16 << 10;
 /// Up to here a body has a lane of its own, and never waits behind a large one.
 pub(crate) const SMALL: usize = 256 << 10;
 const SMALL_LANE: usize = 8 << 20;
+const GROWING_LANE: usize = 16 << 20;
 
 pub(crate) struct Budget {
     small: Arc<Semaphore>,
+    growing: Arc<Semaphore>,
     large: Arc<Semaphore>,
     size: usize,
 }
@@ -19,13 +24,22 @@ pub(crate) struct Budget {
 /// A share of a budget, until it is dropped.
 #[derive(Default)]
 pub(crate) struct Reservation {
-    _permit: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Reservation {
+    pub(crate) fn shrink_to(&mut self, bytes: usize) {
+        if let Some(permit) = &mut self.permit {
+            drop(permit.split(permit.num_permits().saturating_sub(bytes)));
+        }
+    }
 }
 
 impl Budget {
     pub(crate) fn new(size: usize) -> Self {
         Self {
             small: Arc::new(Semaphore::new(SMALL_LANE)),
+            growing: Arc::new(Semaphore::new(GROWING_LANE)),
             large: Arc::new(Semaphore::new(size)),
             size,
         }
@@ -36,7 +50,8 @@ impl Budget {
     }
 
     pub(crate) fn reserved(&self) -> usize {
-        SMALL_LANE - self.small.available_permits() + self.size - self.large.available_permits()
+        let free = [&self.small, &self.growing, &self.large].map(|lane| lane.available_permits());
+        SMALL_LANE + GROWING_LANE + self.size - free.iter().sum::<usize>()
     }
 
     /// Waits its turn, first come first served. `bytes` is at most the budget's size.
@@ -46,7 +61,7 @@ impl Budget {
         };
         let permit = lane.acquire_many_owned(bytes as u32).await.ok()?;
         Some(Reservation {
-            _permit: Some(permit),
+            permit: Some(permit),
         })
     }
 
@@ -56,8 +71,23 @@ impl Budget {
         };
         let permit = lane.try_acquire_many_owned(bytes as u32).ok()?;
         Some(Reservation {
-            _permit: Some(permit),
+            permit: Some(permit),
         })
+    }
+
+    /// Makes `reservation` one of `bytes` in the growing lane, if there is room now.
+    pub(crate) fn try_grow(&self, reservation: &mut Reservation, bytes: usize) -> bool {
+        let own = reservation.permit.as_mut();
+        let own = own.filter(|own| Arc::ptr_eq(own.semaphore(), &self.growing));
+        let missing = bytes - own.as_ref().map_or(0, |own| own.num_permits());
+        let Ok(more) = Arc::clone(&self.growing).try_acquire_many_owned(missing as u32) else {
+            return false;
+        };
+        match own {
+            Some(own) => own.merge(more),
+            None => reservation.permit = Some(more),
+        }
+        true
     }
 
     fn lane(&self, bytes: usize) -> Option<Arc<Semaphore>> {

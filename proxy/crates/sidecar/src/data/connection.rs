@@ -1,7 +1,14 @@
 //! One caller's connection, from the handshake to a close that loses no answer. All of it is one task.
 
 use std::{
-    convert::Infallible, fmt::Display, future::poll_fn, io, pin::pin, sync::Arc, time::Duration,
+    convert::Infallible,
+    fmt::Display,
+    future::poll_fn,
+    io,
+    pin::pin,
+    sync::Arc,
+    task::{Poll, ready},
+    time::Duration,
 };
 
 use hyper::{server::conn::http1, service::service_fn};
@@ -20,7 +27,6 @@ use super::{
     pipeline,
     process::Process,
     slots::ConnectionSlot,
-    timer::Timer,
     watched::Watched,
 };
 use crate::{
@@ -36,20 +42,33 @@ const LAST_CALL: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(2);
 /// One whole TLS record. rustls alone would read it with five system calls.
 const RECORD_SIZE: usize = 17 << 10;
+/// A parsed header takes memory however short it is, so each counts as this much of `limits.maxHeaderSize`.
+const MIN_HEADER_COST: usize = 64;
+/// Within what a `HeaderMap` can hold.
+const MAX_HEADERS: usize = 16_384;
 
 type CallerStream = TlsStream<BufReader<TcpStream>>;
 
 pub(super) async fn serve(stream: TcpStream, slot: ConnectionSlot, process: Arc<Process>) {
-    let timer = Timer::default();
     let handshake_timeout = process.snapshot.load().config.limits.handshake_timeout;
+    let mut timer = pin!(sleep(handshake_timeout));
     let overdue = poll_fn(|cx| {
         let (deadline, overdue) = slot.activity.deadline(handshake_timeout);
-        timer.poll_until(deadline, cx).map(|()| overdue)
+        // A timer that goes off early does no harm, and moving it twice in each call would cost.
+        if deadline < timer.deadline() || (timer.is_elapsed() && deadline != timer.deadline()) {
+            timer.as_mut().reset(deadline);
+        }
+        ready!(timer.as_mut().poll(cx));
+        if deadline == timer.deadline() {
+            return Poll::Ready(overdue);
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
     });
     // In this order, so that the deadline is the one for the stage that the conversation has just reached.
     tokio::select! {
         biased;
-        () = converse(stream, &slot, &timer, &process) => {}
+        () = converse(stream, &slot, &process) => {}
         () = slot.evicted() => {}
         overdue = overdue => match overdue {
             Overdue::Start => report(&slot, "slow_start", &"no request within limits.handshakeTimeout"),
@@ -57,9 +76,12 @@ pub(super) async fn serve(stream: TcpStream, slot: ConnectionSlot, process: Arc<
             Overdue::Idle | Overdue::Answer => {}
         },
     }
+    if let Some(upstream) = &process.snapshot.load().upstream {
+        upstream.forget(slot.id);
+    }
 }
 
-async fn converse(stream: TcpStream, slot: &ConnectionSlot, timer: &Timer, process: &Process) {
+async fn converse(stream: TcpStream, slot: &ConnectionSlot, process: &Process) {
     let handshake = tokio::select! {
         result = handshake(stream, slot, process) => result,
         () = last_call(process) => return,
@@ -73,14 +95,15 @@ async fn converse(stream: TcpStream, slot: &ConnectionSlot, timer: &Timer, proce
     let chain = tls.get_ref().1.peer_certificates().unwrap_or_default();
     let peer = Peer {
         slot,
-        timer,
         certificate: PeerCertificate::new(chain.to_vec()),
     };
 
     match Box::pin(answer_calls(&mut tls, &peer, process)).await {
-        Err(error) if error.is_parse_too_large() => {
-            report(slot, "header_size", &"headers above limits.maxHeaderSize")
-        }
+        Err(error) if error.is_parse_too_large() => report(
+            slot,
+            "header_size",
+            &"headers above limits.maxHeaderSize, of which each takes at least 64 bytes",
+        ),
         Err(error) if error.is_parse() => report(slot, "not_http", &error),
         _ => {}
     }
@@ -126,6 +149,7 @@ async fn answer_calls(
         http1::Builder::new()
             .header_read_timeout(None)
             .max_header_size(max_header_size)
+            .max_headers((max_header_size / MIN_HEADER_COST).min(MAX_HEADERS))
             .max_buf_size(max_header_size + RECORD_SIZE)
             .auto_date_header(false)
             .serve_connection(TokioIo::new(Watched::new(tls, activity)), service)

@@ -4,7 +4,6 @@ use webhook_auth_proxy_auth::{Discovery, Reason};
 
 use super::{
     answer::{self, Answer},
-    body::RequestBody,
     exchange::Exchange,
     record::Record,
 };
@@ -12,7 +11,6 @@ use super::{
 pub(super) fn answer(
     call: &Exchange<'_>,
     discovery: &Discovery<'_>,
-    body: RequestBody,
     record: &mut Record,
 ) -> Answer {
     let (snapshot, peer) = (call.snapshot, call.peer);
@@ -26,7 +24,6 @@ pub(super) fn answer(
         Err(refusal) if refusal.reason == Reason::MissingToken => {}
         Err(refusal) => snapshot.traffic.discovery.saw_refused(&refusal),
     }
-    body.discard();
     record.discovered();
     answer::document(document(discovery))
 }

@@ -6,18 +6,18 @@ use tokio::time::Instant;
 use webhook_auth_proxy_auth::{Authenticated, PeerCertificate, Routed, Trust};
 use webhook_auth_proxy_config::{Mode, Route, RouteType};
 
-use super::{allowance::Allowance, process::Snapshot, slots::ConnectionSlot, timer::Timer};
+use super::{allowance::Allowance, process::Snapshot, slots::ConnectionSlot};
 
 /// The other end of a connection.
 pub(crate) struct Peer<'a> {
     pub slot: &'a ConnectionSlot,
-    pub timer: &'a Timer,
     pub certificate: PeerCertificate,
 }
 
 pub(crate) struct Exchange<'a> {
     pub snapshot: &'a Snapshot,
     pub peer: &'a Peer<'a>,
+    pub started: Instant,
     /// When the caller stops waiting.
     pub deadline: Instant,
 }
@@ -30,15 +30,24 @@ impl<'a> Exchange<'a> {
     ) -> Allowance<'a> {
         let is_admission =
             routed.route().kind == RouteType::Admission && caller.principal().is_some();
+        if is_admission {
+            return self.admission_allowance();
+        }
         Allowance {
-            budget: if is_admission {
-                &self.snapshot.admission_budget
-            } else {
-                &self.snapshot.conversion_budget
-            },
-            waits_for_budget: self.is_enforcing(),
+            budget: &self.snapshot.conversion_budget,
             is_anonymous: caller.principal().is_none(),
+            ..self.admission_allowance()
+        }
+    }
+
+    /// For a verified caller's AdmissionReview.
+    pub(crate) fn admission_allowance(&self) -> Allowance<'a> {
+        Allowance {
+            budget: &self.snapshot.admission_budget,
+            waits_for_budget: self.is_enforcing(),
+            is_anonymous: false,
             body_timeout: self.snapshot.config.limits.body_timeout,
+            started: self.started,
             deadline: self.last_moment_to_answer(),
         }
     }

@@ -1,172 +1,77 @@
 //! The body that the webhook gets: what a proof lets through, and nothing else.
 
 use std::{
-    future::poll_fn,
     pin::Pin,
-    task::{Context, Poll, ready},
-    time::Duration,
+    sync::Arc,
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
-use tokio::time::Instant;
-use webhook_auth_proxy_auth::{
-    Forward, ForwardBody, ForwardHead, Grounds, Reason, Refusal, Streaming,
-};
 
-use super::{
-    answer::UID_SEARCH_SIZE, body::RequestBody, budget::Reservation, exchange::Exchange,
-    record::Record,
-};
+use super::{budget::Reservation, flow::Flow};
 
-pub(super) struct Outbound<'a> {
-    call: &'a Exchange<'a>,
-    source: &'a mut RequestBody,
-    record: &'a mut Record,
-    /// `None` when nothing in `source` is left to check.
-    check: Option<Box<Streaming>>,
-    /// A denial must echo the review's `uid`.
-    start: Vec<u8>,
-    /// Of `limits.bodyTimeout`. Waiting for the webhook uses none of it.
-    time_left: Duration,
-    waiting_since: Option<Instant>,
-    end_reservation: Option<Reservation>,
+/// A clone of a held body starts afresh where the original stands. The clones of a flow share its bytes.
+#[derive(Clone)]
+pub(crate) enum Outbound {
+    Held { review: Arc<Held>, next: usize },
+    Flowing(Flow),
 }
 
-pub(super) enum Stopped {
-    /// The caller hung up, or garbled its framing.
-    CutShort,
-    Refused(Refusal),
+/// A review that has passed, with its share of the budget.
+pub(crate) struct Held {
+    pieces: Vec<Bytes>,
+    _reservation: Reservation,
 }
 
-impl<'a> Outbound<'a> {
-    pub(super) fn new<'h>(
-        call: &'a Exchange<'a>,
-        proof: Forward<'h>,
-        source: &'a mut RequestBody,
-        record: &'a mut Record,
-    ) -> (ForwardHead<'h>, Self) {
-        let (head, body) = proof.into_parts();
-        let mut check = None;
-        match body {
-            ForwardBody::Checked(pieces) => {
-                source.replace_with(pieces);
-                record.accepted(head.grounds());
-            }
-            ForwardBody::Streaming(streaming) => check = Some(streaming),
-            ForwardBody::Unchecked => {}
-        }
-        let time_left = call.snapshot.config.limits.body_timeout;
-        (
-            head,
-            Self {
-                call,
-                source,
-                record,
-                check,
-                start: Vec::new(),
-                time_left,
-                waiting_since: None,
-                end_reservation: None,
-            },
-        )
-    }
+/// Makes hyper close the connection, so that half a request does not look whole. The [`Flow`] knows the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("the request was stopped")]
+pub(crate) struct Aborted;
 
-    /// Checks what the webhook has not taken, so that the verdict never depends on what the webhook did.
-    pub(super) async fn check_the_rest(&mut self) -> Result<(), Stopped> {
-        while self.check.is_some() {
-            poll_fn(|cx| Pin::new(&mut *self).poll_frame(cx))
-                .await
-                .transpose()?;
-        }
-        Ok(())
-    }
-
-    /// The body's next bytes that may go on, which may be none.
-    fn poll_checked(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stopped>> {
-        let piece = ready!(self.poll_in_time(cx))?;
-        let Some(check) = &mut self.check else {
-            return Poll::Ready(Ok(piece.unwrap_or_default()));
-        };
-        let Some(piece) = piece else {
-            let end = check
-                .finish(&mut self.record.trail)
-                .map_err(Stopped::Refused)?;
-            self.check = None;
-            self.record.accepted(Grounds::Verified);
-            return Poll::Ready(Ok(end));
-        };
-        let wanted = UID_SEARCH_SIZE - self.start.len();
-        self.start
-            .extend_from_slice(&piece[..wanted.min(piece.len())]);
-        let released = check.feed(piece).map_err(Stopped::Refused)?;
-        if check.is_holding() && self.end_reservation.is_none() {
-            self.end_reservation = Some(self.reserve_for_the_end().map_err(Stopped::Refused)?);
-        }
-        Poll::Ready(Ok(released))
-    }
-
-    fn poll_in_time(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Stopped>> {
-        if let Poll::Ready(frame) = Pin::new(&mut *self.source).poll_frame(cx) {
-            let waited = self
-                .waiting_since
-                .take()
-                .map_or(Duration::ZERO, |since| since.elapsed());
-            self.time_left = self.time_left.saturating_sub(waited);
-            let frame = frame.transpose().or(Err(Stopped::CutShort))?;
-            return Poll::Ready(Ok(frame.map(|frame| frame.into_data().unwrap_or_default())));
-        }
-        let since = *self.waiting_since.get_or_insert_with(Instant::now);
-        let deadline = self
-            .call
-            .last_moment_to_answer()
-            .min(since + self.time_left);
-        ready!(self.call.peer.timer.poll_until(deadline, cx));
-        let missing = format!("all but {} bytes", self.source.size_hint().lower());
-        let refusal = Refusal::new(Reason::BodyTimeout, "the whole body in time", missing);
-        Poll::Ready(Err(Stopped::Refused(refusal)))
-    }
-
-    /// Whitespace after the document is held, and there can be any amount of it.
-    fn reserve_for_the_end(&self) -> Result<Reservation, Refusal> {
-        let bytes = self.source.size_hint().lower() as usize;
-        self.call
-            .snapshot
-            .admission_budget
-            .try_reserve(bytes)
-            .ok_or_else(|| {
-                Refusal::new(
-                    Reason::Overloaded,
-                    format!("room for {bytes} bytes after the review"),
-                    "none",
-                )
-            })
+impl Outbound {
+    pub(super) fn held(pieces: Vec<Bytes>, reservation: Reservation) -> Self {
+        let review = Arc::new(Held {
+            pieces,
+            _reservation: reservation,
+        });
+        Self::Held { review, next: 0 }
     }
 }
 
-impl Body for Outbound<'_> {
+impl Body for Outbound {
     type Data = Bytes;
-    type Error = Stopped;
+    type Error = Aborted;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Stopped>>> {
-        if self.check.is_none() {
-            let frame = Pin::new(&mut *self.source).poll_frame(cx);
-            self.record.is_awaiting_body = frame.is_pending();
-            return frame.map_err(|_| Stopped::CutShort);
-        }
-        let piece = ready!(self.poll_checked(cx));
-        if piece.is_err() {
-            let start = std::mem::take(&mut self.start);
-            self.source.put_back(start.into());
-        }
-        Poll::Ready(Some(piece.map(Frame::data)))
+    ) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
+        let piece = match self.get_mut() {
+            Self::Held { review, next } => {
+                let piece = review.pieces.get(*next).cloned();
+                *next += usize::from(piece.is_some());
+                Poll::Ready(Ok(piece))
+            }
+            Self::Flowing(flow) => flow.poll_piece(cx).map_err(|_| Aborted),
+        };
+        piece.map(|piece| Some(piece.transpose()?.map(Frame::data)))
     }
 
-    /// Only right before the first piece, which is when the request's head is written.
+    fn is_end_stream(&self) -> bool {
+        self.size_hint().exact() == Some(0)
+    }
+
     fn size_hint(&self) -> SizeHint {
-        self.source.size_hint()
+        let length = match self {
+            Self::Held { review, next } => Some(
+                review.pieces[*next..]
+                    .iter()
+                    .map(|piece| piece.len() as u64)
+                    .sum(),
+            ),
+            Self::Flowing(flow) => flow.length(),
+        };
+        length.map_or_else(SizeHint::default, SizeHint::with_exact)
     }
 }

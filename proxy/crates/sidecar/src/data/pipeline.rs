@@ -1,23 +1,26 @@
 //! A request's path: judge it, then forward it or refuse it.
 
-use std::pin::pin;
-
 use http::{Request, Response, request::Parts};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
-use webhook_auth_proxy_auth::{Discovery, Forward, Plan, Reason, Refusal, Routed};
+use tokio::time::timeout_at;
+use webhook_auth_proxy_auth::{
+    Discovery, Forward, ForwardBody, Grounds, Plan, Reason, Refusal, Routed,
+};
 
 use super::{
     answer::{self, Answer, Retry},
     authenticate::authenticate,
     body::RequestBody,
+    deliver::deliver,
     discovery,
     exchange::{Exchange, Peer},
-    outbound::{Outbound, Stopped},
+    flow::{Flow, Stopped},
+    outbound::Outbound,
     process::Process,
     record::Record,
     relay::Relay,
-    upstream::{self, AnswerBody, Failure, SendError},
+    upstream::{AnswerBody, Failure},
 };
 
 pub(crate) async fn handle(
@@ -32,11 +35,12 @@ pub(crate) async fn handle(
     let call = Exchange {
         snapshot: &snapshot,
         peer,
+        started: record.started(),
         deadline: record.deadline(),
     };
 
     let mut answer = match Discovery::of(&snapshot.config, &head) {
-        Some(asked) => conclude(discovery::answer(&call, &asked, body, &mut record), record),
+        Some(asked) => conclude(discovery::answer(&call, &asked, &mut record), record),
         None => match judge(&call, &head, &mut body, &mut record).await {
             Ok(proof) => forward(&call, proof, body, record).await,
             Err(_) if body.is_cut_short => hung_up(record),
@@ -61,7 +65,7 @@ async fn judge<'a>(
     let authenticated = authenticate(call, &routed, record).await?;
     let allowance = call.allowance(&routed, &authenticated);
     let mut review = authenticated.review(body.size_hint().exact(), &mut record.trail)?;
-    if body.is_large() {
+    if body.is_large() && !record.traffic().holds_reviews() {
         review = match review.stream_if_safe() {
             Plan::Stream(proof) => return Ok(proof),
             Plan::CheckFirst(review) => review,
@@ -74,48 +78,66 @@ async fn judge<'a>(
 async fn forward(
     call: &Exchange<'_>,
     proof: Forward<'_>,
-    mut body: RequestBody,
+    body: RequestBody,
     mut record: Record,
 ) -> Answer {
-    record.await_webhook();
-    let (mut was_sent, upstream) = (false, call.snapshot.upstream.as_ref());
-    let (head, mut outbound) = Outbound::new(call, proof, &mut body, &mut record);
-    let exchange = async {
-        let sent = upstream::send(upstream, &head, &mut outbound, &mut was_sent).await;
-        if !matches!(sent, Err(SendError::Body(_))) {
-            outbound.check_the_rest().await.map_err(SendError::Body)?;
+    let activity = &call.peer.slot.activity;
+    let (head, proved) = proof.into_parts();
+    let is_streamed = matches!(proved, ForwardBody::Streaming(_));
+    let outbound = match proved {
+        ForwardBody::Checked(pieces) => {
+            record.accepted(head.grounds());
+            Outbound::held(pieces, body.into_reservation())
         }
-        sent
+        ForwardBody::Streaming(check) => Outbound::Flowing(
+            Flow::unchecked(body, activity).checked_by(check, &call.admission_allowance()),
+        ),
+        ForwardBody::Unchecked => Outbound::Flowing(Flow::unchecked(body, activity)),
     };
-    let sent = call.peer.timer.before(call.deadline, pin!(exchange)).await;
-    drop(outbound);
+    record.await_webhook();
+    if !call.is_enforcing() {
+        activity.spare();
+    }
+    let delivered = timeout_at(
+        call.deadline,
+        deliver(call, &head, &outbound, record.traffic()),
+    )
+    .await;
+    let delivered = delivered.unwrap_or(Err(Failure::Timeout));
 
-    match sent.unwrap_or(Err(SendError::Webhook(Failure::Timeout))) {
-        Ok(response) => {
-            body.discard();
-            relay(response, record)
+    if let Outbound::Flowing(flow) = outbound {
+        match flow.stopped() {
+            Some(Stopped::CutShort) => return hung_up(record),
+            Some(Stopped::Refused(refusal)) => {
+                drop(delivered);
+                return Box::pin(turn_away(call, refusal, flow.take_source(), record)).await;
+            }
+            None if is_streamed && !flow.is_undecided() => {
+                record.trail.review_uid = flow.take_review_uid();
+                record.accepted(Grounds::Verified);
+            }
+            None => {}
         }
-        Err(SendError::Webhook(failure)) => {
-            body.discard();
-            fail(call, failure, was_sent, record)
-        }
-        Err(SendError::Body(Stopped::CutShort)) => hung_up(record),
-        Err(SendError::Body(Stopped::Refused(refusal))) => {
-            Box::pin(turn_away(call, refusal, body, record)).await
-        }
+    }
+    match delivered {
+        Ok(answer) => relay(call, answer, record),
+        Err(failure) => fail(call, failure, record),
     }
 }
 
-fn relay(response: Response<AnswerBody>, mut record: Record) -> Answer {
-    let (head, mut body) = response.into_parts();
-    if let Some(whole) = body.take_whole() {
-        return conclude(
+fn relay(call: &Exchange<'_>, answer: Response<AnswerBody>, mut record: Record) -> Answer {
+    let (head, mut body) = answer.into_parts();
+    match body.take_whole() {
+        Ok(Some(whole)) => conclude(
             Answer::from_parts(head, Either::Right(Full::new(whole))),
             record,
-        );
+        ),
+        Ok(None) => {
+            record.answered(head.status);
+            Answer::from_parts(head, Either::Left(Box::new(Relay::new(body, record))))
+        }
+        Err(failure) => fail(call, failure, record),
     }
-    record.answered(head.status);
-    Answer::from_parts(head, Either::Left(Box::new(Relay::new(body, record))))
 }
 
 /// `observe` records the refusal and forwards the call all the same.
@@ -150,9 +172,10 @@ async fn turn_away(
     conclude(answer, record)
 }
 
-fn fail(call: &Exchange<'_>, failure: Failure, was_sent: bool, mut record: Record) -> Answer {
+fn fail(call: &Exchange<'_>, failure: Failure, mut record: Record) -> Answer {
     let retry = match call.route(record.route_index) {
-        _ if was_sent => Retry::Never,
+        _ if failure.may_have_had_effect() => Retry::Never,
+        _ if matches!(failure, Failure::RedirectOfStream) => Retry::AtOnce,
         // Such a write goes ahead in the end, and ten pauses would only hold it up.
         Some(route) if route.fails_open => Retry::AtOnce,
         _ => Retry::AfterASecond,

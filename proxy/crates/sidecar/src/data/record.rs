@@ -25,8 +25,6 @@ pub(crate) struct Record {
     pub trail: Trail,
     /// The route's place in the configuration, once there is one.
     pub route_index: Option<usize>,
-    /// An unchecked body is on its way to the webhook, and it is the caller's turn.
-    pub is_awaiting_body: bool,
     started: Instant,
     timeout: Duration,
     traffic: Arc<RouteTraffic>,
@@ -40,7 +38,7 @@ pub(crate) struct Record {
     duration: Option<Duration>,
     /// `None` once the outcome is final.
     waiting_for: Option<Party>,
-    _in_flight: InFlight,
+    in_flight: InFlight,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +53,6 @@ impl Record {
         Self {
             trail: Trail::default(),
             route_index: None,
-            is_awaiting_body: false,
             started,
             timeout,
             traffic: Arc::clone(unrouted),
@@ -67,8 +64,16 @@ impl Record {
             status: None,
             duration: None,
             waiting_for: Some(Party::Caller),
-            _in_flight: slot.activity.begin_call(started + timeout),
+            in_flight: slot.activity.begin_call(started + timeout),
         }
+    }
+
+    pub(crate) fn started(&self) -> Instant {
+        self.started
+    }
+
+    pub(crate) fn traffic(&self) -> &RouteTraffic {
+        &self.traffic
     }
 
     /// When the caller stops waiting.
@@ -162,7 +167,7 @@ impl Record {
     fn is_timeout_of_callers_making(&self) -> bool {
         let is_hasty = self.trail.subject().is_none() && self.timeout < Duration::from_secs(1);
         let reason = self.refusal.as_ref().map(|refusal| refusal.reason);
-        reason == Some(Reason::UpstreamTimeout) && (is_hasty || self.is_awaiting_body)
+        reason == Some(Reason::UpstreamTimeout) && (is_hasty || self.in_flight.is_awaiting_body())
     }
 
     fn log(&self) {

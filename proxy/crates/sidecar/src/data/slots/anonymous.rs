@@ -101,7 +101,7 @@ fn first_to_go(
     let mut highest = None;
     for (position, (&id, activity)) in held.iter().enumerate() {
         let (stage, age) = (activity.stage(), now - activity.opened);
-        if may_burst && is_starting(stage, age) {
+        if (may_burst && is_starting(stage, age)) || activity.is_spared() {
             continue;
         }
         let is_silent = stage == Stage::Silent && age >= silence;

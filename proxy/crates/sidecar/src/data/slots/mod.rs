@@ -56,7 +56,7 @@ struct Crowding {
 
 pub(crate) struct ConnectionSlot {
     slots: Slots,
-    id: u64,
+    pub id: u64,
     pub address: IpAddr,
     pub activity: Arc<Activity>,
 }

@@ -1,8 +1,6 @@
-use std::io;
+use std::{error::Error, io};
 
 use webhook_auth_proxy_auth::{Reason, Refusal};
-
-use super::response::Malformed;
 
 /// The webhook's fault, and never the caller's.
 #[derive(Debug, thiserror::Error)]
@@ -11,14 +9,25 @@ pub(crate) enum Failure {
     NotLoaded,
     #[error("{address}: {error}")]
     Connect { address: String, error: io::Error },
-    #[error(transparent)]
-    Socket(#[from] io::Error),
-    #[error("a closed connection")]
-    Closed,
-    #[error(transparent)]
-    Malformed(#[from] Malformed),
+    #[error("a connection that closed before the request was written")]
+    Unsent,
+    #[error("{}{}", .0, .0.source().map(|cause| format!(": {cause}")).unwrap_or_default())]
+    Http(#[from] hyper::Error),
+    #[error(
+        "a redirect to {0}, which the aggregator does not follow. Write that path in the hook, and give it a route"
+    )]
+    Redirect(String),
+    #[error("a redirect of a review that was not held. The caller's next try will be")]
+    RedirectOfStream,
     #[error("none")]
     Timeout,
+}
+
+impl Failure {
+    /// If not, the caller can safely send the review again.
+    pub(crate) fn may_have_had_effect(&self) -> bool {
+        matches!(self, Self::Http(_) | Self::Redirect(_) | Self::Timeout)
+    }
 }
 
 impl From<Failure> for Refusal {

@@ -1,195 +1,76 @@
-//! The call to the webhook, made from the caller's own task.
-//!
-//! hyper's client would need a second task or a channel for each call, and would buffer 400 KB of each answer.
-//! So this speaks the little HTTP/1.1 that a trusted neighbour needs, with hyper's own parser. A request is never replayed.
+//! The call to the webhook, made with hyper from the caller's own task. A request that was written is never sent again.
 
+mod answer;
+mod connection;
+mod dial;
 mod error;
 mod pool;
-mod request;
-mod response;
 mod tls;
+mod wire;
 
-use std::{
-    future::poll_fn,
-    io,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, ready},
-};
+use std::{path::Path, sync::Arc};
 
-use bytes::Bytes;
-use http::{Method, Response};
-use hyper::body::Body;
-use webhook_auth_proxy_auth::ForwardHead;
+use http::{Request, Response};
+use webhook_auth_proxy_config as config;
 
-pub(crate) use self::{error::Failure, pool::Upstream, tls::TlsError};
+pub(crate) use self::{answer::AnswerBody, error::Failure, pool::Owner, tls::TlsError};
 use self::{
-    pool::Connection,
-    request::{Outgoing, WriteError},
-    response::{Head, Remaining, Reuse},
+    connection::{Connection, SendError},
+    dial::Dialer,
+    pool::Pool,
 };
+use super::outbound::Outbound;
 
-/// Most answers fit the first read. A longer one streams through in pieces of the second size.
-const FIRST_READ: usize = 4 << 10;
-const LATER_READS: usize = 16 << 10;
-/// What is read of an answer while the request is still being written.
-const MAX_EARLY_ANSWER: usize = 64 << 10;
-
-pub(super) enum SendError<E> {
-    /// The request's body ended in this error.
-    Body(E),
-    Webhook(Failure),
+pub(crate) struct Upstream {
+    dialer: Dialer,
+    pool: Arc<Pool>,
 }
 
-impl<E, F: Into<Failure>> From<F> for SendError<E> {
-    fn from(failure: F) -> Self {
-        Self::Webhook(failure.into())
-    }
-}
-
-/// `upstream` is `None` until the files for its TLS have arrived. Until `was_sent` is set, the caller can safely try again.
-pub(super) async fn send<B: Body<Data = Bytes> + Unpin>(
-    upstream: Option<&Arc<Upstream>>,
-    request: &ForwardHead<'_>,
-    body: &mut B,
-    was_sent: &mut bool,
-) -> Result<Response<AnswerBody>, SendError<B::Error>> {
-    let upstream = upstream.ok_or(Failure::NotLoaded)?;
-    let mut connection = match upstream.take_idle() {
-        Some(connection) => connection,
-        None => Box::pin(upstream.connect()).await?,
-    };
-    let mut outgoing = Outgoing::new(request, body);
-    let (mut written, mut head) = (None, None);
-    // Both at once, since a webhook may answer before it has read the request, and then stop reading.
-    let head = poll_fn(|cx| {
-        if written.is_none() {
-            written = match outgoing.poll_write(cx, Pin::new(&mut *connection.stream), was_sent) {
-                Poll::Pending => None,
-                Poll::Ready(Ok(())) => Some(Ok(())),
-                Poll::Ready(Err(WriteError::Socket(error))) => Some(Err(error)),
-                Poll::Ready(Err(WriteError::Body(error))) => {
-                    return Poll::Ready(Err(SendError::Body(error)));
-                }
-            };
-        }
-        if head.is_none() {
-            head = Some(ready!(poll_head(cx, &mut connection, request.method()))?);
-        }
-        match head.take_if(|head| written.is_some() || needs_no_more(cx, head, &mut connection)) {
-            Some(head) => Poll::Ready(Ok(head)),
-            None => Poll::Pending,
-        }
-    })
-    .await?;
-
-    let reuse = if matches!(written, Some(Ok(()))) {
-        head.reuse
-    } else {
-        Reuse::Never
-    };
-    let body = AnswerBody {
-        connection: Some(connection),
-        remaining: head.body,
-        reuse,
-        upstream: Arc::clone(upstream),
-    };
-    let mut response = Response::new(body);
-    *response.status_mut() = head.status;
-    *response.headers_mut() = head.headers;
-    Ok(response)
-}
-
-fn poll_head(
-    cx: &mut Context<'_>,
-    connection: &mut Connection,
-    method: &Method,
-) -> Poll<Result<Head, Failure>> {
-    loop {
-        if ready!(connection.poll_read(cx, FIRST_READ))? == 0 {
-            return Poll::Ready(Err(Failure::Closed));
-        }
-        if let Some(head) = Head::parse(&mut connection.buffer, method)? {
-            return Poll::Ready(Ok(head));
-        }
-    }
-}
-
-/// Whether an answer that came early shows that the rest of the request is not wanted: it is an error, or it has ended.
-fn needs_no_more(cx: &mut Context<'_>, head: &Head, connection: &mut Connection) -> bool {
-    while head.status.is_success() && !head.body.is_all_in(&connection.buffer) {
-        if connection.buffer.len() >= MAX_EARLY_ANSWER {
-            return false;
-        }
-        match connection.poll_read(cx, LATER_READS) {
-            Poll::Pending => return false,
-            Poll::Ready(Ok(0) | Err(_)) => break,
-            Poll::Ready(Ok(_)) => {}
-        }
-    }
-    true
-}
-
-/// The body of the webhook's answer. Its connection goes back to the pool once it has been read to the end.
-pub(crate) struct AnswerBody {
-    connection: Option<Connection>,
-    remaining: Remaining,
-    reuse: Reuse,
-    upstream: Arc<Upstream>,
-}
-
-impl AnswerBody {
-    /// What is left of it, if the webhook has said.
-    pub(super) fn length(&self) -> Option<u64> {
-        match self.remaining {
-            Remaining::Bytes(length) => Some(length),
-            _ => None,
-        }
+impl Upstream {
+    /// `files` are the contents of [`Self::files`].
+    pub(crate) fn new(settings: &config::Upstream, files: &[Vec<u8>]) -> Result<Self, TlsError> {
+        Ok(Self {
+            dialer: Dialer::new(settings, files)?,
+            pool: Arc::default(),
+        })
     }
 
-    /// All of it, if it came with its head.
-    pub(super) fn take_whole(&mut self) -> Option<Bytes> {
-        let length = usize::try_from(self.length()?).ok()?;
-        let buffer = &mut self.connection.as_mut()?.buffer;
-        let whole = (length <= buffer.len()).then(|| buffer.split_to(length).freeze())?;
-        self.remaining = Remaining::Bytes(0);
-        Some(whole)
+    pub(crate) fn files(settings: &config::Upstream) -> Vec<&Path> {
+        settings.tls.as_ref().map(tls::files).unwrap_or_default()
     }
 
-    /// `None` at its end.
-    pub(super) fn poll_piece(
-        &mut self,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<Option<Bytes>, Failure>> {
-        let Some(connection) = &mut self.connection else {
-            return Poll::Ready(Ok(None));
-        };
+    pub(super) async fn send(
+        &self,
+        owner: Owner,
+        mut request: Request<Outbound>,
+    ) -> Result<Response<AnswerBody>, Failure> {
+        let method = request.method().clone();
         loop {
-            let piece = self.remaining.take(&mut connection.buffer)?;
-            if piece.is_some() || self.remaining.is_nothing() {
-                return Poll::Ready(Ok(piece));
-            }
-            let is_closed = match ready!(connection.poll_read(cx, LATER_READS)) {
-                // Many TLS servers close without saying so.
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => true,
-                read => read? == 0,
+            let (mut connection, was_idle) = match self.pool.take(&owner) {
+                Some(connection) => (connection, true),
+                None => (Box::pin(self.connect()).await?, false),
             };
-            if is_closed && self.remaining == Remaining::UntilClose {
-                self.remaining = Remaining::Bytes(0);
-            } else if is_closed {
-                return Poll::Ready(Err(Failure::Closed));
+            match connection.send(request).await {
+                Ok(answer) => {
+                    return Ok(answer::new(answer, &method, connection, &self.pool, owner));
+                }
+                Err(SendError::Returned(unsent)) if was_idle => request = *unsent,
+                Err(SendError::Returned(_)) => return Err(Failure::Unsent),
+                Err(SendError::Failed(failure)) => return Err(failure),
             }
         }
     }
-}
 
-impl Drop for AnswerBody {
-    fn drop(&mut self) {
-        if let Reuse::Allowed(idle_hint) = self.reuse
-            && self.remaining.is_nothing()
-            && let Some(connection) = self.connection.take()
-        {
-            self.upstream.keep(connection, idle_hint);
-        }
+    async fn connect(&self) -> Result<Box<Connection>, Failure> {
+        Connection::over(self.dialer.dial().await?).await
+    }
+
+    /// An anonymous caller's connection has ended.
+    pub(super) fn forget(&self, id: u64) {
+        self.pool.forget(id);
+    }
+
+    pub(crate) fn close_idle(&self) {
+        self.pool.close_expired();
     }
 }
