@@ -109,6 +109,13 @@ impl Callers {
         });
     }
 
+    /// Forgets what it knows of other routes.
+    pub(crate) fn keep_only(&self, routes: &BTreeSet<&str>) {
+        for known in &mut self.0.lock().accepted {
+            known.routes.retain(|route| routes.contains(&**route));
+        }
+    }
+
     pub(crate) fn has_accepted(&self, peer: IpAddr) -> bool {
         let lists = self.0.lock();
         lists.accepted.iter().any(|known| known.peer == peer)

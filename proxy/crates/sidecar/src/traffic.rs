@@ -12,11 +12,15 @@ use std::{
 
 use http::HeaderName;
 use metrics::{Counter, Histogram, counter, histogram};
+use metrics_exporter_prometheus::PrometheusHandle;
 use webhook_auth_proxy_auth::{Grounds, Reason, Refusal, Trail, lock::Lock};
 use webhook_auth_proxy_config::{Route, RouteType};
 use webhook_auth_proxy_status::{self as status, Time, clip};
 
-use crate::{callers::Callers, telemetry::metric};
+use crate::{
+    callers::Callers,
+    telemetry::metric::{self, Series},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Outcome {
@@ -62,7 +66,7 @@ impl Default for Traffic {
     fn default() -> Self {
         Self {
             routes: Vec::new(),
-            unrouted: RouteTraffic::new("none".into(), None, Arc::default()),
+            unrouted: RouteTraffic::new("none".into(), None, Arc::default(), Arc::default()),
             discovery: Arc::default(),
         }
     }
@@ -73,24 +77,39 @@ impl Traffic {
         &self.unrouted.callers
     }
 
-    /// Routes that stay keep their history.
+    /// One for each name of a route.
+    pub(crate) fn series(&self) -> impl Iterator<Item = PrometheusHandle> + '_ {
+        let routes = self.routes.iter().chain([&self.unrouted]);
+        let by_name: BTreeMap<_, _> = routes.map(|route| (&route.name, &route.series)).collect();
+        by_name.into_values().map(|series| series.handle())
+    }
+
+    /// Routes that stay keep their history. Nothing is kept of the others.
     pub(crate) fn updated(&self, routes: &[Route]) -> Self {
-        let known: BTreeMap<_, _> = self
-            .routes
-            .iter()
-            .map(|old| (old.identity(), old))
-            .collect();
+        let mut by_name: BTreeMap<Arc<str>, Vec<Arc<RouteTraffic>>> = BTreeMap::new();
+        for old in &self.routes {
+            by_name
+                .entry(Arc::clone(&old.name))
+                .or_default()
+                .push(Arc::clone(old));
+        }
         let traffic = |route: &Route| {
-            let (name, kind) = (route.to_string(), Some(route.kind));
-            let kept = known.get(&(name.as_str(), kind == Some(RouteType::Probe)));
-            kept.filter(|old| old.kind == kind)
-                .map(|old| Arc::clone(old))
-                .unwrap_or_else(|| {
-                    RouteTraffic::new(name.into(), kind, Arc::clone(&self.unrouted.callers))
-                })
+            let (name, kind): (Arc<str>, _) = (route.to_string().into(), Some(route.kind));
+            let namesakes = by_name.entry(Arc::clone(&name)).or_default();
+            if let Some(old) = namesakes.iter().find(|old| old.kind == kind) {
+                return Arc::clone(old);
+            }
+            let series = namesakes.first().map(|other| Arc::clone(&other.series));
+            let callers = Arc::clone(&self.unrouted.callers);
+            let new = RouteTraffic::new(name, kind, series.unwrap_or_default(), callers);
+            namesakes.push(Arc::clone(&new));
+            new
         };
+        let routes: Vec<_> = routes.iter().map(traffic).collect();
+        self.callers()
+            .keep_only(&routes.iter().map(|route| &*route.name).collect());
         Self {
-            routes: routes.iter().map(traffic).collect(),
+            routes,
             unrouted: Arc::clone(&self.unrouted),
             discovery: Arc::clone(&self.discovery),
         }
@@ -137,6 +156,8 @@ impl DiscoveryTraffic {
 pub(crate) struct RouteTraffic {
     pub name: Arc<str>,
     pub kind: Option<RouteType>,
+    /// Shared with a probe on the same path.
+    series: Arc<Series>,
     duration: Histogram,
     seen: Lock<Seen>,
     holds_reviews: AtomicBool,
@@ -168,21 +189,22 @@ enum Sender {
 }
 
 impl RouteTraffic {
-    fn new(name: Arc<str>, kind: Option<RouteType>, callers: Arc<Callers>) -> Arc<Self> {
-        let duration = histogram!(metric::DURATION, "route" => Arc::clone(&name));
+    fn new(
+        name: Arc<str>,
+        kind: Option<RouteType>,
+        series: Arc<Series>,
+        callers: Arc<Callers>,
+    ) -> Arc<Self> {
+        let duration = series.record(|| histogram!(metric::DURATION, "route" => Arc::clone(&name)));
         Arc::new(Self {
             name,
             kind,
+            series,
             duration,
             seen: Lock::default(),
             holds_reviews: AtomicBool::default(),
             callers,
         })
-    }
-
-    /// Only a probe can share its name with another route.
-    fn identity(&self) -> (&str, bool) {
-        (&self.name, self.kind == Some(RouteType::Probe))
     }
 
     pub(crate) fn count(&self, outcome: Outcome, reason: Option<Reason>, duration: Duration) {
@@ -197,14 +219,15 @@ impl RouteTraffic {
             .lock()
             .counters
             .entry((outcome, reason))
-            .or_insert_with(register)
+            .or_insert_with(|| self.series.record(register))
             .increment(1);
         self.duration.record(duration);
     }
 
     pub(crate) fn count_would_refuse(&self, reason: Reason) {
-        counter!(metric::WOULD_REFUSE, "route" => Arc::clone(&self.name), "reason" => reason.as_str())
-            .increment(1);
+        let (route, reason) = (Arc::clone(&self.name), reason.as_str());
+        let counter = || counter!(metric::WOULD_REFUSE, "route" => route, "reason" => reason);
+        self.series.record(counter).increment(1);
     }
 
     pub(crate) fn saw_accepted(&self, peer: IpAddr, trail: &Trail) {
@@ -303,5 +326,48 @@ impl RouteTraffic {
             dropped_headers: seen.dropped_headers.clone(),
             redirect: seen.redirect.clone(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use webhook_auth_proxy_auth::Caller;
+    use webhook_auth_proxy_config::Config;
+
+    use super::*;
+
+    fn routes(list: &str) -> Vec<Route> {
+        let file = format!(
+            "{{apiVersion: webhook-auth-proxy/v1, mode: observe, listen: 8443, tls: {{secret: tls}}, upstream: {{url: 'http://127.0.0.1:80'}}, origins: ['https://a.b.svc'], routes: {list}}}"
+        );
+        Config::parse(file.as_bytes(), "/".as_ref()).unwrap().routes
+    }
+
+    #[test]
+    fn a_route_that_is_removed_gives_its_memory_back() {
+        let before = Traffic::default().updated(&routes("[{path: /stays}, {path: /goes}]"));
+        let mut trail = Trail::default();
+        trail.evidence.credential = Some(status::Credential::Token);
+        trail.caller = Some(Arc::new(Caller {
+            subject: "server".into(),
+            token_id: None,
+            expires: None,
+        }));
+        for route in &before.routes {
+            route.saw_accepted([127, 0, 0, 1].into(), &trail);
+            route.count(Outcome::Verified, None, Duration::ZERO);
+            route.count_would_refuse(Reason::Expired);
+        }
+        // Every series and every list that mentions a route holds its name.
+        let name = Arc::downgrade(&before.routes[1].name);
+        let after = before.updated(&routes("[{path: /stays}, {path: /stays, type: probe}]"));
+        drop(before);
+        assert_eq!(name.strong_count(), 0);
+
+        let page = metric::render(after.series());
+        let count = |text| page.matches(text).count();
+        assert_eq!(count("# TYPE webhook_auth_request_duration_seconds"), 1);
+        assert_eq!(count("duration_seconds_count{route=\"/stays\"} "), 1);
+        assert_eq!(count("duration_seconds_count{route=\"/stays\"} 1"), 1);
     }
 }

@@ -12,7 +12,6 @@ pub(crate) mod shutdown;
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, thread, time::Duration};
 
-use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::{
     runtime::Builder,
     signal::unix::{SignalKind, signal},
@@ -106,7 +105,7 @@ async fn launch(
     let work = async move {
         tokio::select! {
             () = reloader.follow(&process.snapshot, hangup) => {}
-            () = upkeep(&process, &metrics) => {}
+            () = upkeep(&process) => {}
             () = owner.closed() => {}
         }
     };
@@ -114,12 +113,16 @@ async fn launch(
 }
 
 /// Histograms grow until they are folded, and idle upstream connections stay until they are dropped.
-async fn upkeep(process: &Process, metrics: &PrometheusHandle) {
+async fn upkeep(process: &Process) {
     loop {
         tokio::time::sleep(UPKEEP_INTERVAL).await;
-        metrics.run_upkeep();
+        let snapshot = process.snapshot.load();
+        snapshot
+            .traffic
+            .series()
+            .for_each(|series| series.run_upkeep());
         block::shrink_pool();
-        if let Some(upstream) = &process.snapshot.load().upstream {
+        if let Some(upstream) = &snapshot.upstream {
             upstream.close_idle();
         }
     }

@@ -3,6 +3,7 @@
 use std::{fmt::Display, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
+use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::{
     sync::watch,
     task::AbortHandle,
@@ -11,7 +12,7 @@ use tokio::{
 use webhook_auth_proxy_auth::{KeySet, SkippedKey, lock::Lock};
 
 use super::schedule::{Outcome, Schedule};
-use crate::telemetry::metric;
+use crate::telemetry::metric::{self, Series};
 
 /// Where keys come from.
 pub(crate) trait Fetch: Send + Sync + 'static {
@@ -39,6 +40,7 @@ struct Shared {
     keys: ArcSwap<KeySet>,
     schedule: watch::Sender<Schedule>,
     error: Lock<Option<String>>,
+    series: Series,
 }
 
 /// A fetch that is under way or about to be.
@@ -66,12 +68,17 @@ impl Source {
             keys: ArcSwap::new(keys),
             schedule: watch::Sender::new(Schedule::new(interval, Instant::now())),
             error: Lock::default(),
+            series: Series::default(),
         });
         Self {
             is_cluster: origin.is_cluster(),
             task: tokio::spawn(Arc::clone(&shared).keep_fresh(origin)).abort_handle(),
             shared,
         }
+    }
+
+    pub(crate) fn series(&self) -> PrometheusHandle {
+        self.shared.series.handle()
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -181,8 +188,8 @@ impl Shared {
     }
 
     fn count(&self, result: &'static str) {
-        metrics::counter!(metric::KEY_FETCHES, "issuer" => self.name.clone(), "result" => result)
-            .increment(1);
+        let counter = || metrics::counter!(metric::KEY_FETCHES, "issuer" => self.name.clone(), "result" => result);
+        self.series.record(counter).increment(1);
     }
 }
 

@@ -1,11 +1,9 @@
 //! Every metric's name and meaning. No label comes from a request.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
 use metrics::Recorder;
-use metrics_exporter_prometheus::{
-    PrometheusBuilder, PrometheusHandle, PrometheusRecorder, formatting::sanitize_label_value,
-};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle, PrometheusRecorder};
 
 macro_rules! table {
     ($($constant:ident $describe:ident $name:literal $help:literal;)+) => {
@@ -62,25 +60,35 @@ pub fn install() -> PrometheusHandle {
     handle
 }
 
-/// Renders gauges from a recorder of their own, so that no series outlives what it describes.
-pub fn render_gauges(set: impl FnOnce()) -> String {
-    let recorder = recorder();
-    metrics::with_local_recorder(&recorder, set);
-    recorder.handle().render()
+/// Series that end with what they describe. A recorder cannot remove one, so each such thing has a recorder of its own.
+pub(crate) struct Series(PrometheusRecorder);
+
+impl Default for Series {
+    fn default() -> Self {
+        Self(recorder())
+    }
 }
 
-/// Leaves out the series whose first label is `label`, with a value that is not in `live`.
-/// The recorder has no way to remove one.
-pub(crate) fn retain<'a>(text: &str, label: &str, live: impl Iterator<Item = &'a str>) -> String {
-    let live: HashSet<_> = live.map(sanitize_label_value).collect();
-    let opening = format!("{label}=\"");
-    let is_live = |line: &&str| {
-        let labels = line.split_once('{').map_or("", |(_, labels)| labels);
-        // A value may hold an escaped quote, so any of them could be the closing one.
-        labels.strip_prefix(&opening).is_none_or(|rest| {
-            rest.match_indices('"')
-                .any(|(end, _)| live.contains(&rest[..end]))
-        })
-    };
-    text.split_inclusive('\n').filter(is_live).collect()
+impl Series {
+    /// The `metrics` macros in `record` go to these series.
+    pub(crate) fn record<T>(&self, record: impl FnOnce() -> T) -> T {
+        metrics::with_local_recorder(&self.0, record)
+    }
+
+    pub(crate) fn handle(&self) -> PrometheusHandle {
+        self.0.handle()
+    }
+}
+
+/// One page, on which each metric's series stand together under one heading.
+pub(crate) fn render(recorders: impl Iterator<Item = PrometheusHandle>) -> String {
+    let pages: Vec<_> = recorders.map(|recorder| recorder.render()).collect();
+    let mut metrics: BTreeMap<Vec<&str>, Vec<&str>> = BTreeMap::new();
+    for block in pages.iter().flat_map(|page| page.split_terminator("\n\n")) {
+        let (heading, series): (_, Vec<_>) = block.lines().partition(|line| line.starts_with('#'));
+        metrics.entry(heading).or_default().extend(series);
+    }
+    let block =
+        |(heading, series): (Vec<&str>, Vec<&str>)| [heading, series].concat().join("\n") + "\n\n";
+    metrics.into_iter().map(block).collect()
 }

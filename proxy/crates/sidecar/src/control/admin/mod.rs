@@ -65,17 +65,15 @@ async fn accept(
     }
 }
 
-/// The counters and histograms of the routes and issuers that are in force.
-fn counted(process: &Process, metrics: &PrometheusHandle) -> String {
+fn metrics_page(process: &Process, lasting: &PrometheusHandle) -> String {
     let snapshot = process.snapshot.load();
-    let routes = snapshot
-        .traffic
-        .routes
+    let issuers = snapshot
+        .keyring
+        .sources()
         .iter()
-        .chain([&snapshot.traffic.unrouted]);
-    let text = metric::retain(&metrics.render(), "route", routes.map(|route| &*route.name));
-    let issuers = snapshot.keyring.sources().iter();
-    metric::retain(&text, "issuer", issuers.map(|source| source.name()))
+        .map(|source| source.series());
+    let others = [lasting.clone(), report::gauges(process).handle()];
+    metric::render(snapshot.traffic.series().chain(issuers).chain(others))
 }
 
 fn answer<B>(
@@ -100,7 +98,7 @@ fn answer<B>(
         "/metrics" => (
             StatusCode::OK,
             "text/plain; version=0.0.4; charset=utf-8",
-            counted(process, metrics) + &report::gauges(process),
+            metrics_page(process, metrics),
         ),
         "/status" => {
             let json = serde_json::to_string_pretty(&report::status(process)).unwrap_or_default();

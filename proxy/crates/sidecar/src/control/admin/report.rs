@@ -12,7 +12,10 @@ use webhook_auth_proxy_status::{self as status, Bypass, Status, Time};
 
 use crate::{
     data::process::{Process, Snapshot},
-    telemetry::{log, metric},
+    telemetry::{
+        log,
+        metric::{self, Series},
+    },
 };
 
 const NO_FRONT_PROXY: &str =
@@ -161,9 +164,10 @@ fn caller_gauges(status: &Status) {
 }
 
 /// The metrics that are read off the state, and not counted as things happen.
-pub(super) fn gauges(process: &Process) -> String {
+pub(super) fn gauges(process: &Process) -> Series {
     let (snapshot, status) = (process.snapshot.load(), status(process));
-    metric::render_gauges(|| {
+    let series = Series::default();
+    series.record(|| {
         caller_gauges(&status);
         gauge!(metric::INFO, "version" => status.version, "mode" => status.mode).set(1);
         counter!(metric::LOG_LINES_DROPPED).absolute(log::dropped_lines());
@@ -198,5 +202,6 @@ pub(super) fn gauges(process: &Process) -> String {
             .set(snapshot.admission_budget.reserved() as f64);
         gauge!(metric::BUFFERED, "budget" => "conversion")
             .set(snapshot.conversion_budget.reserved() as f64);
-    })
+    });
+    series
 }
