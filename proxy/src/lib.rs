@@ -5,7 +5,6 @@
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod cli;
-mod explain;
 
 pub use cli::main;
 

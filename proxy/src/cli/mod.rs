@@ -1,21 +1,16 @@
-//! The commands. Exit 0 for fine, 1 for a negative verdict or a failure, 2 for wrong usage.
-//! Results go to stdout, notes to stderr.
+//! The full command: the tools, beside the commands that run in a pod.
 
 mod admission_config;
-mod check;
 mod demo;
 mod doctor;
-mod drain;
-mod explain;
 mod helm;
 mod inject;
-mod serve;
 mod source;
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal, Read, Write},
-    path::{Path, PathBuf},
+    io::{self, IsTerminal},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -23,6 +18,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use webhook_auth_proxy_config::decode_text;
 
 use webhook_auth_proxy_kube::manifest::Stream;
+use webhook_auth_proxy_pod::console::{self, Failure, Outcome, block_on, print, read_input};
 use webhook_auth_proxy_sidecar::files;
 
 /// Lets only the Kubernetes API server call an admission webhook
@@ -39,13 +35,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Serve(serve::Args),
-    Check(check::Args),
-    Drain(drain::Args),
+    #[command(flatten)]
+    Pod(webhook_auth_proxy_pod::Command),
+    #[command(display_order = 3)]
     Demo(demo::Args),
+    #[command(display_order = 4)]
     Inject(Box<inject::Args>),
+    #[command(display_order = 5)]
     Uninject(inject::UninjectArgs),
-    Explain(explain::Args),
     Doctor(doctor::Args),
     AdmissionConfig(admission_config::Args),
     /// Print the JSON Schema of the configuration file
@@ -60,22 +57,10 @@ enum Command {
     },
 }
 
-/// `Ok(false)` is a negative verdict that has been printed already.
-type Outcome = Result<bool, Failure>;
-
-/// Any command's error. Here, at the top, all that is left to do with it is to print it.
-type Failure = Box<dyn std::error::Error + Send + Sync>;
-
 #[derive(Debug, thiserror::Error)]
 enum Error {
-    #[error("cannot write the result: {0}")]
-    Stdout(io::Error),
-    #[error("cannot read standard input: {0}")]
-    Stdin(io::Error),
     #[error("there are no manifests to read. Pipe them in, or use -f FILE")]
     NoManifests,
-    #[error("cannot start: {0}")]
-    Runtime(io::Error),
 }
 
 /// Runs the command line.
@@ -87,13 +72,10 @@ pub fn main() -> ExitCode {
         error.exit()
     });
     let outcome = match cli.command {
-        Command::Serve(args) => serve::run(&args),
-        Command::Check(args) => check::run(&args),
-        Command::Drain(args) => drain::run(&args),
+        Command::Pod(command) => command.run(|line| note(line)),
         Command::Demo(args) => demo::run(&args),
         Command::Inject(args) => inject::run(*args),
         Command::Uninject(args) => inject::uninject(&args),
-        Command::Explain(args) => explain::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::AdmissionConfig(args) => admission_config::run(&args),
         Command::Schema => print(webhook_auth_proxy_config::json_schema()).map(|()| true),
@@ -114,37 +96,12 @@ pub fn main() -> ExitCode {
             .map(|()| true)
         }
     };
-    match outcome.inspect_err(|error| note(format_args!("error: {error}"))) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) | Err(_) => ExitCode::FAILURE,
-    }
-}
-
-/// Unlike `print!`, it does not panic when the reader has gone, as `head` does.
-fn print(text: impl Display) -> Result<(), Failure> {
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.to_string().as_bytes())
-        .and_then(|()| stdout.flush())
-    {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::Stdout(error).into()),
-        _ => Ok(()),
-    }
+    console::exit_code(outcome, |line| note(line))
 }
 
 fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    console::note(&line);
     helm::repeat(line);
-}
-
-/// A file, or standard input for `-`.
-fn read_input(path: &Path) -> Result<Vec<u8>, Failure> {
-    if path != Path::new("-") {
-        return Ok(files::read(path)?);
-    }
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes).map_err(Error::Stdin)?;
-    Ok(bytes)
 }
 
 /// Several files become one stream of documents.
@@ -169,15 +126,4 @@ fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, Failure> {
         .map(text)
         .collect::<Result<String, _>>()?
         .into_bytes())
-}
-
-fn block_on<T, E: Into<Failure>>(
-    threads: Option<std::num::NonZeroUsize>,
-    work: impl Future<Output = Result<T, E>>,
-) -> Result<T, Failure> {
-    let runtime = webhook_auth_proxy_sidecar::runtime(threads).map_err(Error::Runtime)?;
-    let result = runtime.block_on(work);
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    result.map_err(Into::into)
 }

@@ -1,8 +1,5 @@
 //! Puts one call through the stages that `serve` drives, and keeps every step.
 
-mod advice;
-mod report;
-
 use std::{sync::Arc, time::SystemTime};
 
 use http::{HeaderValue, Method, Request, header::AUTHORIZATION, request::Parts, uri::InvalidUri};
@@ -14,7 +11,10 @@ use webhook_auth_proxy_config::{Config, Mode, RouteType};
 use webhook_auth_proxy_pki as pki;
 use webhook_auth_proxy_sidecar::{LoadError, files, keys, load_client_ca, load_front_proxy};
 
-use self::report::{Explanation, IdentityHeaders};
+use super::{
+    advice,
+    report::{Explanation, IdentityHeaders},
+};
 
 pub(crate) struct Question<'a> {
     pub path: &'a str,

@@ -1,9 +1,13 @@
+mod advice;
+mod call;
+mod report;
+
 use std::path::{Path, PathBuf};
 
 use http::{HeaderValue, Method};
 
-use super::{Outcome, block_on, print, read_input};
-use crate::explain::{Question, explain};
+use self::call::{Question, explain};
+use crate::console::{Failure, Outcome, block_on, print, read_input};
 use webhook_auth_proxy_sidecar::{ConfigFile, files::in_file};
 
 /// Show, check by check, why a call would pass or not
@@ -13,7 +17,7 @@ use webhook_auth_proxy_sidecar::{ConfigFile, files::in_file};
   webhook-auth-proxy explain --config config.yaml --path /apis/GROUP/v1/validate --client-cert front-proxy.crt --remote-user system:apiserver
 
 Exits 0 if `enforce` would let the call pass, and 1 if not. The token is never printed.")]
-pub(super) struct Args {
+pub struct Args {
     /// The sidecar's configuration
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
@@ -66,7 +70,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     Ok(explanation.passes())
 }
 
-fn read_token(path: &Path) -> Result<String, super::Failure> {
+fn read_token(path: &Path) -> Result<String, Failure> {
     // A token pasted where its file's name belongs must not come back in the error.
     if path.to_string_lossy().contains("eyJ") && !path.exists() {
         return Err(

@@ -8,14 +8,14 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Outcome, print};
+use crate::console::{Outcome, print};
 
 /// Start closing connections while still serving: the sidecar's preStop
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  lifecycle: {preStop: {exec: {command: [/webhook-auth-proxy, drain]}}}"
 )]
-pub(super) struct Args {
+pub struct Args {
     /// Where several proxies run side by side: the one that was started with this file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,

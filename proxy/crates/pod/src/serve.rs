@@ -1,6 +1,6 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use super::{Outcome, block_on};
+use crate::console::{Outcome, block_on};
 use webhook_auth_proxy_sidecar::{ConfigFile, Server, StartError, telemetry::log};
 
 /// Run the sidecar
@@ -8,7 +8,7 @@ use webhook_auth_proxy_sidecar::{ConfigFile, Server, StartError, telemetry::log}
 #[command(
     after_help = "Example:\n  webhook-auth-proxy serve --config /etc/webhook-auth-proxy/config.yaml"
 )]
-pub(super) struct Args {
+pub struct Args {
     /// The configuration. It is read again when it changes
     #[arg(long, value_name = "FILE")]
     config: PathBuf,

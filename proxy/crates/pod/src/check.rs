@@ -1,20 +1,20 @@
-use std::path::PathBuf;
+use std::{fmt::Arguments, path::PathBuf};
 
 use webhook_auth_proxy_config::Config;
 
-use super::{Outcome, note, print};
+use crate::console::{Outcome, print};
 use webhook_auth_proxy_sidecar::{ConfigFile, preflight};
 
 /// Validate a configuration with the loader that `serve` uses
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  webhook-auth-proxy check --config config.yaml")]
-pub(super) struct Args {
+pub struct Args {
     /// The configuration. Files that it names and that exist only in the pod are warnings
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
 }
 
-pub(super) fn run(args: &Args) -> Outcome {
+pub(super) fn run(args: &Args, note: impl Fn(Arguments<'_>)) -> Outcome {
     let config = ConfigFile::open(&args.config)?;
     let files = preflight(&config);
     for warning in &config.warnings {
