@@ -127,3 +127,21 @@ fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, Failure> {
         .collect::<Result<String, _>>()?
         .into_bytes())
 }
+
+#[cfg(test)]
+mod tests {
+    use webhook_auth_proxy_pod as pod;
+
+    use super::*;
+
+    #[test]
+    fn the_slim_binary_knows_which_commands_it_lacks() {
+        let full = Cli::command();
+        let tools: Vec<_> = full
+            .get_subcommands()
+            .map(clap::Command::get_name)
+            .filter(|name| !pod::Command::has_subcommand(name))
+            .collect();
+        assert_eq!(tools, pod::TOOLS);
+    }
+}

@@ -12,6 +12,17 @@ use std::fmt::Arguments;
 
 use self::console::Outcome;
 
+/// What only the full command has, so that the slim binary can tell these from a typo.
+pub const TOOLS: [&str; 7] = [
+    "demo",
+    "inject",
+    "uninject",
+    "doctor",
+    "admission-config",
+    "schema",
+    "completions",
+];
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     Serve(serve::Args),
