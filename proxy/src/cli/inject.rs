@@ -72,7 +72,7 @@ pub(super) struct Args {
     /// Also close this port of the webhook's pod, on which the same paths are served without TLS. May be repeated
     #[arg(long, value_name = "PORT", help_heading = "When it asks")]
     close_port: Vec<u16>,
-    /// The image for redirect [default: the sidecar's, with -redirect after the tag]
+    /// The image for redirect [default: the sidecar's, with -redirect after the tag, in place of any -slim]
     #[arg(long, value_name = "IMAGE", help_heading = "When it asks")]
     redirect_image: Option<String>,
     /// The argument or NAME=VALUE variable that moves the webhook to loopback. {port} stands for its port. `none` says that there is none

@@ -135,6 +135,21 @@ fn redirect_adds_rules_and_leaves_the_service_alone() {
 }
 
 #[test]
+fn the_slim_and_the_full_image_share_one_redirect_image() {
+    for (sidecar, redirect) in [
+        (
+            "example:5000/proxy:1.2-slim",
+            "example:5000/proxy:1.2-redirect",
+        ),
+        ("proxy:1.2-slim-rc1", "proxy:1.2-slim-rc1-redirect"),
+        ("proxy-slim:1.2", "proxy-slim:1.2-redirect"),
+    ] {
+        let injected = fixed().inject(&["--close-bypass", "redirect", "--image", sidecar]);
+        assert_eq!(injected.pod_spec()["initContainers"][0]["image"], redirect);
+    }
+}
+
+#[test]
 fn network_policy_moves_the_service_and_opens_every_known_port_but_the_webhooks() {
     let ports = json!([{"name": "https", "containerPort": 9443}, {"containerPort": 8080}]);
     let open_ports = |injected: &Manifests| {

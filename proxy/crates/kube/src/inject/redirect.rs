@@ -20,7 +20,9 @@ pub(super) fn image(target: &Target<'_>, image: &str) -> Result<String, Redirect
         (Some(given), _) => Ok(given.clone()),
         (None, _) if image.contains('@') => Err(RedirectError::ImageByDigest),
         (None, (repository, tag)) => {
-            Ok(format!("{repository}:{}-redirect", tag.unwrap_or("latest")))
+            let tag = tag.unwrap_or("latest");
+            let version = tag.strip_suffix("-slim").unwrap_or(tag);
+            Ok(format!("{repository}:{version}-redirect"))
         }
     }
 }
