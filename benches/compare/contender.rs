@@ -123,7 +123,9 @@ impl Contender {
                     "admin": {"listen": format!("127.0.0.1:{admin}")},
                     "shutdown": {"delay": "0s"},
                 }));
-                command.arg(binary()).args(["serve", "--config", &config])
+                command
+                    .arg(sidecar_binary())
+                    .args(["serve", "--config", &config])
             }
         };
         let process = Daemon::start(&mut command).listening_on(port);

@@ -19,7 +19,7 @@ pub(crate) fn milliseconds_to_ready(bench: &Bench) -> f64 {
         let admin = free_port();
         let config = stage.configure(json!({"issuers": [{"issuer": stage.issuer.url, "jwksFile": "keys.json"}], "admin": {"listen": format!("127.0.0.1:{admin}")}}));
         let start = Instant::now();
-        let _proxy = Daemon::start(Command::new("taskset").args(["--cpu-list", "1"]).arg(binary()).args(["serve", "--config", &config]));
+        let _proxy = Daemon::start(Command::new("taskset").args(["--cpu-list", "1"]).arg(sidecar_binary()).args(["serve", "--config", &config]));
         while !is_ready(admin) {
             assert!(start.elapsed().as_secs() < 10, "it never became ready");
             std::thread::sleep(Duration::from_micros(200));

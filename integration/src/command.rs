@@ -7,7 +7,7 @@ use std::{
 
 use crate::assert_contains;
 
-/// `$WEBHOOK_AUTH_PROXY`, or the one that cargo built for this test.
+/// The full command: `$WEBHOOK_AUTH_PROXY`, or the one that cargo built for this test.
 pub fn binary() -> PathBuf {
     let beside_the_test = || {
         env::current_exe()
@@ -26,6 +26,11 @@ pub fn binary() -> PathBuf {
     path
 }
 
+/// What runs the commands of a pod: `$WEBHOOK_AUTH_SIDECAR`, such as the slim binary, or the full one.
+pub fn sidecar_binary() -> PathBuf {
+    env::var_os("WEBHOOK_AUTH_SIDECAR").map_or_else(binary, PathBuf::from)
+}
+
 #[derive(Debug)]
 pub struct Ran {
     pub code: i32,
@@ -34,7 +39,11 @@ pub struct Ran {
 }
 
 pub fn cli(args: &[&str], stdin: impl AsRef<[u8]>) -> Ran {
-    run(Command::new(binary()).args(args), stdin)
+    let program = match args {
+        ["serve" | "check" | "drain" | "explain", ..] => sidecar_binary(),
+        _ => binary(),
+    };
+    run(Command::new(program).args(args), stdin)
 }
 
 pub fn run(command: &mut Command, stdin: impl AsRef<[u8]>) -> Ran {

@@ -23,7 +23,7 @@ pub use client::{Answer, Call, Client, Connection};
 pub use cluster::{
     CLUSTER_ISSUER, Cluster, SERVICE_ADDRESS, base64, configuration, widget_definition,
 };
-pub use command::{Ran, binary, cli, run};
+pub use command::{Ran, binary, cli, run, sidecar_binary};
 pub use manifests::{Manifests, Report, doctor};
 pub use process::{Daemon, free_port};
 pub use proxy::Proxy;

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{Answer, Call, Client, Connection, Daemon, binary, eventually};
+use crate::{Answer, Call, Client, Connection, Daemon, eventually, sidecar_binary};
 
 /// A running `serve`.
 pub struct Proxy {
@@ -20,7 +20,7 @@ pub struct Proxy {
 impl Proxy {
     /// The configuration must ask for JSON logs, which tell the ports.
     pub fn start(config: &Path, env: &[(&str, String)], client: Client) -> Self {
-        let mut command = Command::new(binary());
+        let mut command = Command::new(sidecar_binary());
         let mut process = Daemon::start(
             command
                 .arg("serve")

@@ -13,7 +13,7 @@ fn a_log_that_nobody_reads_holds_up_neither_calls_nor_the_exit() {
     let stage = Stage::default();
     let config = stage.configure(json!({"log": {"level": "debug"}, "shutdown": {"delay": "0s"}}));
     let (reader, writer) = io::pipe().unwrap();
-    let mut command = Command::new(binary());
+    let mut command = Command::new(sidecar_binary());
     command.args(["serve", "--config", &config]).env_clear();
     let process = Daemon::start_with_stderr(&mut command, Some(writer.into()));
     // The pipe stays open to the end, but is not read past this line.

@@ -133,7 +133,7 @@ fn anonymous_connections_leave_descriptors_for_calls() {
     let mut command = Command::new("sh");
     command
         .args(["-c", r#"ulimit -n 256 && exec "$0" serve --config "$1""#])
-        .arg(binary())
+        .arg(sidecar_binary())
         .arg(config);
     let proxy = Daemon::start(&mut command).listening_on(port);
     proxy.output_with("the limit on open files is low");

@@ -70,9 +70,10 @@ fn a_callers_text_cannot_forge_or_flood_text_logs() {
     );
     let config =
         stage.configure(json!({"listen": format!("127.0.0.1:{port}"), "log": {"format": "text"}}));
-    let process =
-        Daemon::start(std::process::Command::new(binary()).args(["serve", "--config", &config]))
-            .listening_on(port);
+    let process = Daemon::start(
+        std::process::Command::new(sidecar_binary()).args(["serve", "--config", &config]),
+    )
+    .listening_on(port);
     let mut connection = Client::new(&stage.ca.pem())
         .try_connect(([127, 0, 0, 1], port).into())
         .unwrap();
