@@ -15,13 +15,11 @@ COPY --from=nft /out /
 ENTRYPOINT ["/usr/sbin/nft"]
 
 FROM ${BUILDER} AS build
-# A released image has PROFILE=docker/pgo.profdata, which release/profile writes for the same Rust version and architecture.
-ARG PROFILE=
 WORKDIR /src
 COPY . .
 # Naming the target keeps static linking away from the compiler's own plugins.
 RUN target=$(rustc --print host-tuple) \
- && RUSTFLAGS="-C target-feature=+crt-static${PROFILE:+ -C profile-use=/src/$PROFILE}" \
+ && RUSTFLAGS="-C target-feature=+crt-static" \
     cargo build --release --locked --target "$target" \
  && install -D "target/$target/release/webhook-auth-proxy" /out/webhook-auth-proxy \
  && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /out/etc/ssl/certs/ca-certificates.crt \

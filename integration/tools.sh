@@ -113,11 +113,11 @@ use_promtool() {
   PATH=$TOOLS/prometheus/usr/bin:$PATH
 }
 
-# build_static_proxy [RUSTFLAGS]: builds the binary as docker/Dockerfile does, and prints its path.
+# build_static_proxy: builds the binary as docker/Dockerfile does, and prints its path.
 build_static_proxy() {
   local target
   target=$(rustc --print host-tuple)
-  RUSTFLAGS="-C target-feature=+crt-static ${1:-}" cargo build --locked --release --target "$target"
+  RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target "$target"
   echo "${CARGO_TARGET_DIR:-$ROOT/target}/$target/release/webhook-auth-proxy"
 }
 

@@ -25,14 +25,7 @@ jobs:
       - run: source integration/tools.sh && rustup override set "$(rust_version)"
       - run: release/build ${{ matrix.target }}
       - if: runner.os == 'Linux'
-        uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
-        with: {init-shell: none}
-      - if: runner.os == 'Linux'
-        run: |
-          sudo apt-get update
-          sudo apt-get install --yes nghttp2-client wrk
-          release/profile
-          sudo release/images --build-arg PROFILE=docker/pgo.profdata
+        run: sudo release/images
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: ${{ matrix.target }}

@@ -139,13 +139,3 @@ impl Contender {
         }
     }
 }
-
-impl Server {
-    /// Lets it exit by itself, which is when a profile is written.
-    pub(crate) fn stop(self) {
-        if let Some(mut process) = self.process {
-            process.terminate();
-            assert_eq!(process.exit_code(), Some(0));
-        }
-    }
-}

@@ -48,11 +48,8 @@ struct Args {
     #[arg(long)]
     chart: Option<String>,
     /// Compare nothing, but count our instructions per request with callgrind [default scenarios: the targets']
-    #[arg(long, conflicts_with = "train")]
-    instructions: bool,
-    /// Compare nothing, but send each scenario's load to ours, for release/profile
     #[arg(long)]
-    train: bool,
+    instructions: bool,
     /// Cargo passes it
     #[arg(long, hide = true)]
     bench: bool,
@@ -96,8 +93,6 @@ fn main() {
     let bench = Bench::new();
     if args.instructions {
         profile::print_instructions(&bench, &args.scenarios());
-    } else if args.train {
-        profile::train(&bench, &args.scenarios());
     } else {
         compare(&bench, &args);
     }

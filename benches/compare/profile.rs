@@ -7,7 +7,7 @@ use integration::run;
 use crate::{
     bench::Bench,
     contender::Contender::Ours,
-    load::{CONNECTIONS, Load},
+    load::Load,
     scenario::{Scenario, Shape},
 };
 
@@ -51,14 +51,4 @@ fn instructions(bench: &Bench, scenario: &Scenario) -> f64 {
         total.unwrap().trim().parse::<f64>().unwrap()
     });
     (twice - once) / calls as f64
-}
-
-/// The load from which an instrumented binary learns.
-pub(crate) fn train(bench: &Bench, scenarios: &[Scenario]) {
-    for scenario in scenarios {
-        let server = Ours.start(bench, scenario, &[]);
-        let sent = Load::new(bench, scenario, &server).send(scenario.requests, CONNECTIONS);
-        server.stop();
-        eprintln!("{}: {sent} requests", scenario.name);
-    }
 }
