@@ -23,9 +23,9 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - run: source integration/tools.sh && rustup override set "$(rust_version)"
-      - run: release/build ${{ matrix.target }}
+      - run: docker/release/build ${{ matrix.target }}
       - if: runner.os == 'Linux'
-        run: sudo release/images
+        run: sudo docker/release/images
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: ${{ matrix.target }}
@@ -45,7 +45,7 @@ jobs:
         with: {init-shell: none}
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with: {path: target/dist, merge-multiple: true}
-      - run: release/publish "$GITHUB_REF_NAME"
+      - run: docker/release/publish "$GITHUB_REF_NAME"
         env:
           IMAGE: ${{ vars.IMAGE }}
           REGISTRY_USER: ${{ vars.REGISTRY_USER }}
