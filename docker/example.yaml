@@ -54,7 +54,7 @@ spec:
       initContainers:
         # A native sidecar: it starts before the webhook and stops after it.
         - name: webhook-auth-proxy
-          image: webhook-auth-proxy:0.1.0
+          image: webhook-auth-proxy:0.1.0-slim
           restartPolicy: Always
           args: [serve, --config, /etc/webhook-auth-proxy/config.yaml]
           ports:

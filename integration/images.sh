@@ -10,7 +10,7 @@ save() {
   buildah push --quiet "$1" "docker-archive:$WORK/images/$(echo "$1" | tr '/:' '--').tar:$1"
 }
 
-# image_around BINARY: the sidecar's image without a release build. It also holds the libraries that BINARY links.
+# image_around BINARY NAME: a sidecar's image without a build. It also holds the libraries that BINARY links.
 image_around() {
   local container root
   container=$(buildah from scratch)
@@ -18,12 +18,17 @@ image_around() {
   strip -o "$root/webhook-auth-proxy" "$1"
   { echo /etc/ssl/certs/ca-certificates.crt && ldd "$1"; } | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$root"
   buildah config --user 65532:65532 --entrypoint '["/webhook-auth-proxy"]' "$container"
-  buildah commit --quiet "$container" localhost/webhook-auth-proxy:test >/dev/null
+  buildah commit --quiet "$container" "$2" >/dev/null
+}
+
+# unpack NAME DIRECTORY: copies the image's files to $WORK/DIRECTORY.
+unpack() {
+  cp -r "$(buildah mount "$(buildah from "$1")")" "$WORK/$2"
 }
 
 # The builder is an empty image with this machine's own toolchain mounted into it.
 build_project_images() {
-  local builder root sysroot cargo_home=${CARGO_HOME:-$HOME/.cargo}
+  local image=localhost/webhook-auth-proxy:test builder root sysroot cargo_home=${CARGO_HOME:-$HOME/.cargo}
   sysroot=$(rustc --print sysroot)
   builder=$(buildah from scratch)
   root=$(buildah mount "$builder")
@@ -36,18 +41,21 @@ build_project_images() {
   local build=(bud --quiet --isolation chroot --file docker/Dockerfile --build-arg BUILDER=localhost/builder)
   for directory in /usr /etc/alternatives /etc/ssl "$sysroot"; do build+=(--volume "$directory:$directory:ro"); done
   build+=(--volume "$cargo_home:$cargo_home" --volume "$TOOLS/image-target:/src/target")
-  buildah "${build[@]}" --tag localhost/webhook-auth-proxy:test-redirect --target redirect .
-  save localhost/webhook-auth-proxy:test-redirect
+  buildah "${build[@]}" --tag "$image-redirect" --target redirect .
   if [ -n "${WEBHOOK_AUTH_PROXY:-}" ]; then
-    image_around "$WEBHOOK_AUTH_PROXY"
+    image_around "${WEBHOOK_AUTH_SIDECAR:-$WEBHOOK_AUTH_PROXY}" "$image-slim"
+    image_around "$WEBHOOK_AUTH_PROXY" "$image"
   else
     cargo fetch --locked --quiet
-    buildah "${build[@]}" --tag localhost/webhook-auth-proxy:test .
+    buildah "${build[@]}" --tag "$image-slim" --target slim .
+    # Unoptimised, since a second release build would take minutes more.
+    buildah "${build[@]}" --tag "$image" --build-arg CARGO_PROFILE=dev .
   fi
-  save localhost/webhook-auth-proxy:test
+  for name in "$image-redirect" "$image-slim" "$image"; do save "$name"; done
 
-  # The tests run the very binary that is in the image.
-  cp -r "$(buildah mount "$(buildah from localhost/webhook-auth-proxy:test)")" "$WORK/rootfs"
+  # The tests run the very binaries that are in the images.
+  unpack "$image-slim" slim
+  unpack "$image" full
 }
 
 # program_image NAME PROGRAM [ARGUMENT...]: an image of one static program.

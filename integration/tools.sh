@@ -113,16 +113,16 @@ use_promtool() {
   PATH=$TOOLS/prometheus/usr/bin:$PATH
 }
 
-# build_static_proxy: builds the binary as docker/Dockerfile does, and prints its path.
-build_static_proxy() {
+# Builds the slim binary as docker/Dockerfile does, and prints its path.
+build_static_sidecar() {
   local target
   target=$(rustc --print host-tuple)
-  RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target "$target"
-  echo "${CARGO_TARGET_DIR:-$ROOT/target}/$target/release/webhook-auth-proxy"
+  RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target "$target" --package webhook-auth-proxy-pod
+  echo "${CARGO_TARGET_DIR:-$ROOT/target}/$target/release/webhook-auth-sidecar"
 }
 
-# That binary, unless WEBHOOK_AUTH_PROXY names one already.
-use_static_proxy() {
-  WEBHOOK_AUTH_PROXY=${WEBHOOK_AUTH_PROXY:-$(build_static_proxy)}
-  export WEBHOOK_AUTH_PROXY
+# That binary, unless WEBHOOK_AUTH_SIDECAR or WEBHOOK_AUTH_PROXY names one already.
+use_static_sidecar() {
+  WEBHOOK_AUTH_SIDECAR=${WEBHOOK_AUTH_SIDECAR:-${WEBHOOK_AUTH_PROXY:-$(build_static_sidecar)}}
+  export WEBHOOK_AUTH_SIDECAR
 }

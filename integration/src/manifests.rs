@@ -140,7 +140,7 @@ impl Manifests {
     /// The image and the mode have defaults here.
     pub fn try_inject(&self, flags: &[&str]) -> Ran {
         let defaults = [
-            ["--image", "localhost/webhook-auth-proxy:test"],
+            ["--image", "localhost/webhook-auth-proxy:test-slim"],
             ["--mode", "observe"],
         ];
         let defaults = defaults

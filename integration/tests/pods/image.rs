@@ -8,46 +8,43 @@ use crate::{
 };
 
 #[test]
-fn the_image_is_small_and_holds_a_binary_and_ca_roots_and_no_shell() {
-    let listing = run(
-        Command::new("find")
-            .arg(work("rootfs"))
-            .args(["-not", "-type", "d", "-printf", "%P\n"]),
-        "",
-    )
-    .succeeds();
-    let mut files: Vec<_> = listing.lines().collect();
-    files.sort_unstable();
-    assert_eq!(
-        files,
-        [
-            "LICENSE",
-            "etc/ssl/certs/ca-certificates.crt",
-            "webhook-auth-proxy"
-        ]
-    );
-    let size = work("images/localhost-webhook-auth-proxy-test.tar")
-        .metadata()
-        .unwrap()
-        .len();
-    println!("the image is {size} bytes, uncompressed");
+fn as_built_each_image_holds_a_binary_and_ca_roots_and_no_shell() {
+    for image in ["slim", "full"] {
+        let mut find = Command::new("find");
+        find.arg(work(image))
+            .args(["-not", "-type", "d", "-printf", "%P\n"]);
+        let listing = run(&mut find, "").succeeds();
+        let mut files: Vec<_> = listing.lines().collect();
+        files.sort_unstable();
+        let roots = "etc/ssl/certs/ca-certificates.crt";
+        assert_eq!(files, ["LICENSE", roots, "webhook-auth-proxy"]);
+        let roots = std::fs::read(work(image).join(roots)).unwrap();
+        assert!(certificates(&roots).unwrap().len() > 50);
+    }
+}
+
+#[test]
+fn as_built_the_slim_image_is_small_and_has_no_tools() {
+    let archive = work("images/localhost-webhook-auth-proxy-test-slim.tar");
+    let size = archive.metadata().unwrap().len();
+    println!("the slim image is {size} bytes, uncompressed");
     assert!(size <= 15_000_000);
-    assert!(
-        certificates(&std::fs::read(work("rootfs/etc/ssl/certs/ca-certificates.crt")).unwrap())
-            .unwrap()
-            .len()
-            > 50
+    let asked = run(
+        Command::new(work("slim/webhook-auth-proxy")).arg("inject"),
+        "",
     );
+    assert_contains(&asked.stderr, &["this slim build has no `inject`"]);
 }
 
 /// It runs under the restricted Pod Security level, as a user that the image does not know, on a read-only root.
+/// Every other test runs the slim image, so this one takes the full image.
 #[test]
 fn the_example_deployment_works_as_written() {
     let node = NODE.read().unwrap();
     let install = Install::new(&node.cluster, "demo");
     let example = read("docker/example.yaml")
         .replace(
-            "webhook-auth-proxy:0.1.0",
+            "webhook-auth-proxy:0.1.0-slim",
             "localhost/webhook-auth-proxy:test",
         )
         .replace("openpolicyagent/opa:1.17.0", "localhost/opa:test")

@@ -47,7 +47,7 @@ impl Operator {
         let own_name = |line: &str| {
             let (name, _) = line.split_once('=').expect(line);
             let value = match name {
-                "IMAGE" => "localhost/webhook-auth-proxy:test",
+                "IMAGE" => "localhost/webhook-auth-proxy:test-slim",
                 "NAMESPACE" => namespace,
                 "DEPLOYMENT" | "SERVICE" => "hook",
                 "SINCE" => "5s",

@@ -9,7 +9,7 @@ fn inject(input: impl AsRef<[u8]>) -> String {
         &[
             "inject",
             "--image",
-            "localhost/webhook-auth-proxy:test",
+            "localhost/webhook-auth-proxy:test-slim",
             "--mode",
             "observe",
         ],
