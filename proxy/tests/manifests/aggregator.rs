@@ -240,14 +240,14 @@ fn workloads_that_share_a_configuration_move_one_at_a_time() {
 }
 
 #[test]
-fn a_second_port_shares_the_api_service_and_a_hook_without_a_path_gets_the_prefix() {
+fn a_second_port_shares_the_api_service_and_a_hook_without_a_path_gets_a_fourth_segment() {
     let ports = json!({"ports": [{"port": 443, "targetPort": "https"}, {"port": 8443, "targetPort": "https"}]});
     let input = product().edit("Service", "/spec", ports).with(second_hook(
         json!({"name": "hook", "namespace": "demo", "port": 8443}),
     ));
     assert_eq!(
         input.inject(&ON).get("MutatingWebhookConfiguration")["webhooks"][0]["clientConfig"]["service"],
-        moved_to("")
+        moved_to("/webhook-auth-proxy-root")
     );
 }
 

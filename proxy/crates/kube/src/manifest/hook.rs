@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde_json::Value;
-use webhook_auth_proxy_config::Binding;
+use webhook_auth_proxy_config::{Aggregator, Binding};
 
 use super::{Object, find};
 
@@ -114,7 +114,7 @@ impl<'a> Hook<'a> {
             .filter(|_| is_to_api_server)?
             .split_once('/')?;
         match rest.strip_prefix("v1")? {
-            "" => Some((group, "/")),
+            "" | Aggregator::ROOT => Some((group, "/")),
             path => path.starts_with('/').then_some((group, path)),
         }
     }

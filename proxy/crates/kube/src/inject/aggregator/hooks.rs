@@ -3,6 +3,7 @@
 use std::ptr;
 
 use serde_json::{Value, json};
+use webhook_auth_proxy_config::Aggregator;
 
 use crate::{
     inject::{
@@ -47,7 +48,11 @@ pub(super) fn moved(
     let mut entries = Vec::new();
     for hook in &target.hooks {
         let mut moved = HookEntry::unchanged(hook);
-        let path = format!("/apis/{group}/v1{}", hook.path.trim_end_matches('/'));
+        let own_path = match hook.path.as_str() {
+            "/" => Aggregator::ROOT,
+            path => path,
+        };
+        let path = format!("/apis/{group}/v1{own_path}");
         let service =
             json!({"name": "kubernetes", "namespace": "default", "path": path, "port": 443});
         merge(

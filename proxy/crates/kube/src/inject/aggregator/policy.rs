@@ -1,6 +1,7 @@
 //! The MutatingAdmissionPolicy that moves the hooks which a product writes by itself.
 
 use serde_json::{Value, json};
+use webhook_auth_proxy_config::Aggregator;
 
 use super::{objects::Owner, service::Service};
 use crate::inject::{Notes, PolicyVersion, target::Target};
@@ -91,10 +92,11 @@ fn url_patches(service: &Service, group: &str) -> [String; 2] {
 }
 
 fn set_service(group: &str, own_path: &str) -> String {
+    let root = Aggregator::ROOT;
     format!(
         r#"op: "add", path: "/webhooks/" + string(index) + "/clientConfig/service", value: {{
     "name": dyn("kubernetes"), "namespace": dyn("default"), "port": dyn(443),
-    "path": dyn("/apis/{group}/v1" + {own_path})}}"#
+    "path": dyn("/apis/{group}/v1" + ({own_path} in ["", "/"] ? "{root}" : {own_path}))}}"#
     )
 }
 
