@@ -40,6 +40,9 @@ func validate(ctx context.Context, req admission.Request) admission.Response {
 	if req.Name == "forbidden" {
 		return admission.Denied("go: that name is forbidden")
 	}
+	if token := os.Getenv("TEST_TOKEN"); token != "" && header(ctx, "Authorization") != "Bearer "+token {
+		return admission.Denied("go: that is not my token")
+	}
 	return admission.Allowed("").WithWarnings(fmt.Sprintf("go saw %s %s from %s %s by %s, authorization=%q",
 		req.Operation, req.Kind.Kind,
 		header(ctx, "X-Webhook-Auth-Status"), header(ctx, "X-Webhook-Auth-Subject"), header(ctx, "X-Webhook-Auth-Credential"),

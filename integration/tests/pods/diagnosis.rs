@@ -179,3 +179,55 @@ fn missing_rights_are_named_both_the_sidecars_and_the_users() {
     assert_eq!(install.doctor(&["--since", "1s"]).verdicts(), ["unknown"]);
     install.must("delete deployment hook");
 }
+
+#[test]
+fn a_webhook_with_a_token_of_its_own_works_and_is_not_called_safe_until_it_would_in_enforce() {
+    let node = NODE.read().unwrap();
+    let install = Install::new(&node.cluster, "own-token");
+    let callers = json!({"data": {"ca.crt": node.callers.pem()}});
+    node.cluster
+        .apply(install.object("ConfigMap", "callers", callers));
+    let demand = json!({"env": [{"name": "TEST_TOKEN", "value": "the-webhooks-own"}]});
+    let product = install.product().container(demand);
+    let files = Volume::default();
+    let injected = |mode, patch: Value| {
+        let clients = json!({"caFile": "/callers/ca.crt", "names": ["kube-apiserver"]});
+        let patch = merged(json!({"clientCertificates": clients}), patch);
+        let patch = files.put("patch.json", patch.to_string());
+        let flags = [
+            "--mode",
+            mode,
+            "--config-patch",
+            &patch,
+            "--mount-configmap",
+            "callers=/callers",
+        ];
+        product.inject(&[&TAKEOVER[..], &flags].concat())
+    };
+    let assert_reviewed = || {
+        let ran = install.write("probe --dry-run=server");
+        assert_contains(
+            &ran.stderr,
+            &["from verified kube-apiserver", "Bearer the-webhooks-own"],
+        );
+        ran.succeeds();
+    };
+
+    install.roll_out(&injected("observe", json!({})));
+    install.eventually_reviews();
+    assert_reviewed();
+    let report = install.doctor(&[]);
+    assert_eq!(report.verdicts(), ["unsafe"]);
+    assert_contains(
+        &report.0["enforcement"].to_string(),
+        &["authorization", "forwardHeaders"],
+    );
+
+    let forwarding = json!({"forwardHeaders": ["Authorization"]});
+    node.cluster.apply(injected("observe", forwarding.clone()));
+    assert_eq!(install.doctor(&[]).verdicts(), ["safe"]);
+    node.cluster.apply(injected("enforce", forwarding));
+    eventually("it enforces", || install.statuses()[0]["mode"] == "enforce");
+    assert_reviewed();
+    install.must("delete deployment hook");
+}

@@ -60,6 +60,8 @@ impl Node {
         let files = &cluster.files;
         files.put_pair("client", &callers.issue(&["kube-apiserver"]).unwrap());
         let mut users = json!({"hook.takeover.svc:443": {"client-certificate": files.arg("client.crt"), "client-key": files.arg("client.key")}});
+        let own_token = json!({"token": "the-webhooks-own"});
+        users["hook.own-token.svc:443"] = merged(users["hook.takeover.svc:443"].clone(), own_token);
         for (host, path, configuration) in [
             ("hook.redirect", "/validate", "redirect"),
             ("hook.ca-only", "/validate", "ca-only"),

@@ -272,3 +272,35 @@ fn a_profiles_own_routes_are_never_called_unused() {
             .contains(&"unused_route")
     );
 }
+
+#[test]
+fn a_header_that_enforce_would_drop_is_unsafe_until_it_is_forwarded() {
+    let dropped = json!([{"name": "x-tenant", "lastSeen": at(-5), "verified": true}]);
+    let mut status = accepted("10.0.0.1", -5, 365);
+    status["routes"][0]["droppedHeaders"] = dropped;
+    let report = |manifests| examined(&cluster(manifests, std::slice::from_ref(&status)));
+    assert_eq!(report(injected("observe")).verdicts(), ["unsafe"]);
+    let forwarding = injected("observe").configure(json!({"forwardHeaders": ["X-Tenant"]}));
+    assert_eq!(report(forwarding).verdicts(), ["safe"]);
+}
+
+#[test]
+fn what_works_only_in_a_direct_call_stops_the_move() {
+    let prepared = product().inject(&["--aggregator", "prepare"]);
+    let obstacles = |route| {
+        let report = examined(&cluster(
+            prepared.clone(),
+            &[json!({"routes": routes(route)})],
+        ));
+        report.0["aggregator"][0]["because"].to_string()
+    };
+    let redirect =
+        |when| json!({"redirect": {"from": "/validate", "to": "/v2/check", "lastSeen": at(when)}});
+    assert_contains(&obstacles(redirect(-5)), &["write the path /v2/check"]);
+    assert!(!obstacles(redirect(-DAY)).contains("/v2/check"));
+    let credential = json!([{"name": "authorization", "lastSeen": at(-5), "verified": false}]);
+    assert_contains(
+        &obstacles(json!({"droppedHeaders": credential})),
+        &["a credential of the webhook's own"],
+    );
+}

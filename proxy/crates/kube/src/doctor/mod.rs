@@ -84,9 +84,13 @@ pub fn examine(facts: &Facts, since: Duration) -> Report {
         report
             .enforcement
             .extend(safety::judge(sidecar, &own_hooks, facts, since));
-        report
-            .aggregator
-            .extend(moving::judge(sidecar, &own_hooks, &api_services, facts));
+        report.aggregator.extend(moving::judge(
+            sidecar,
+            &own_hooks,
+            &api_services,
+            facts,
+            since,
+        ));
         report.findings.extend(findings);
         outcomes.push((state, caveats));
     }

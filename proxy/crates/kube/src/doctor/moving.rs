@@ -1,10 +1,17 @@
 //! Is it safe to move the hooks, so that `--aggregator prepare` becomes `on`?
 
+use std::time::{Duration, SystemTime};
+
+use http::header::AUTHORIZATION;
+use webhook_auth_proxy_config::Config;
+use webhook_auth_proxy_status::Redirect;
+
 use super::{
     Facts,
     api_service::ApiService,
     report::{Move, Verdict},
     rules::{Reach, distrust, why_refused},
+    safety::start_of,
     sidecar::{Replica, Sidecar},
 };
 use crate::manifest::{Hook, Object};
@@ -22,6 +29,7 @@ pub(super) fn judge(
     hooks: &[&Hook<'_>],
     api_services: &[(ApiService<'_>, Reach<'_>)],
     facts: &Facts,
+    since: Duration,
 ) -> Option<Move> {
     let config = sidecar.config()?;
     let group = &config.aggregator.as_ref()?.group;
@@ -53,6 +61,7 @@ pub(super) fn judge(
             ));
         }
     }
+    obstacles.check_direct_calls(sidecar, config, start_of(since, facts));
     if facts.is_live {
         obstacles.check_replicas(sidecar, group);
     } else {
@@ -94,6 +103,35 @@ impl Obstacles {
             self.missing.push(format!(
                 "the caBundle of {title} does not trust every replica's certificate: {problem}"
             ));
+        }
+    }
+
+    /// What works only in a direct call.
+    fn check_direct_calls(&mut self, sidecar: &Sidecar<'_>, config: &Config, start: SystemTime) {
+        let routes = || {
+            sidecar
+                .statuses()
+                .flat_map(|(_, status)| &status.routes)
+                .filter(|route| route.kind.is_some())
+        };
+        for redirect in routes().filter_map(|route| route.redirect.as_ref()) {
+            let Redirect {
+                from,
+                to,
+                last_seen,
+            } = redirect;
+            let line = format!(
+                "the webhook redirects {from}, which the aggregator does not follow; write the path {to} in the hook"
+            );
+            if last_seen.0 >= start && !self.missing.contains(&line) {
+                self.missing.push(line);
+            }
+        }
+        let mut dropped = routes().flat_map(|route| &route.dropped_headers);
+        if config.forward_headers.contains(&AUTHORIZATION)
+            || dropped.any(|header| AUTHORIZATION == *header.name && header.last_seen.0 >= start)
+        {
+            self.missing.push("its callers send a credential of the webhook's own, which the aggregator does not carry; use a client certificate instead".into());
         }
     }
 

@@ -1,6 +1,9 @@
 //! Is it safe to enforce? Only traffic can say yes, and only if every replica has been heard.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, SystemTime},
+};
 
 use humantime::format_duration;
 use webhook_auth_proxy_config::{Config, Mode, RouteType};
@@ -45,6 +48,7 @@ pub(super) fn judge(
             caller.latest.reason
         ));
     }
+    certain.extend(lost_headers(sidecar, start));
     certain.dedup();
     let doubts = doubts(sidecar, hooks, facts, since);
     let (verdict, because) = if !certain.is_empty() {
@@ -76,6 +80,26 @@ pub(super) fn judge(
     })
 }
 
+/// The webhook gets them in `observe`, and may rely on them.
+fn lost_headers(sidecar: &Sidecar<'_>, start: SystemTime) -> Vec<String> {
+    let listed = sidecar
+        .config()
+        .map_or(&[][..], |config| &config.forward_headers);
+    let routes = sidecar.statuses().flat_map(|(_, status)| &status.routes);
+    let lost: BTreeSet<_> = routes
+        .flat_map(|route| &route.dropped_headers)
+        .filter(|header| header.verified && header.last_seen.0 >= start)
+        .map(|header| header.name.as_str())
+        .filter(|name| listed.iter().all(|listed| listed != name))
+        .collect();
+    let line = |name| {
+        format!(
+            "a rightful caller sends the header {name}, which enforce would drop; add it to forwardHeaders"
+        )
+    };
+    lost.into_iter().map(line).collect()
+}
+
 /// More traffic could not settle these, so they are said and do not stand in the way of `safe`.
 fn taken_on_trust(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], start: SystemTime) -> Vec<String> {
     let unshown = hooks.iter().filter(|hook| {
@@ -93,7 +117,7 @@ fn taken_on_trust(sidecar: &Sidecar<'_>, hooks: &[&Hook<'_>], start: SystemTime)
     unshown.map(line).collect()
 }
 
-fn start_of(since: Duration, facts: &Facts) -> SystemTime {
+pub(super) fn start_of(since: Duration, facts: &Facts) -> SystemTime {
     let start = facts.now.checked_sub(since);
     start.unwrap_or(SystemTime::UNIX_EPOCH)
 }
