@@ -204,6 +204,25 @@ fn it_stops_at_a_webhook_that_demands_client_certificates() {
     script
         .try_inject(&["--close-bypass", "redirect"])
         .fails_with(&["demands client certificates"]);
+    let options = json!([{"name": "JAVA_OPTS", "value": "-Xmx1g -Dserver.ssl.client-auth=need"}]);
+    product()
+        .container(json!({"env": options}))
+        .try_inject(&[])
+        .fails_with(&["demands client certificates"]);
+    let reading = |data| {
+        product()
+            .container(json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}))
+            .with(object("v1", "ConfigMap", "settings", json!({"data": data})))
+    };
+    for data in [
+        json!({"QUARKUS_HTTP_SSL_CLIENT_AUTH": "required"}),
+        json!({"config.yaml": "port: 9443\nenableClientVerification: true\n"}),
+    ] {
+        reading(data)
+            .try_inject(&[])
+            .fails_with(&["demands client certificates"]);
+    }
+    reading(json!({"config.yaml": "# clientCA: /x\nclientAuth: none\n"})).inject(&[]);
     let api = json!({"spec": {"service": {"name": "hook", "namespace": "demo"}}});
     let aggregated = product().with(object(
         "apiregistration.k8s.io/v1",

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Options, Stage, target::Target};
 use crate::{
-    manifest::{CommandLine, Flag, Object, declares, split_image},
+    manifest::{CommandLine, Flag, Object, config_maps_of, declares, find, split_image},
     names::CONTAINER,
 };
 
@@ -84,7 +84,7 @@ pub(super) fn unsupported(target: &Target<'_>, objects: &[&Value]) -> Vec<Unsupp
     let by_shape = refuse_shape(target, objects).err();
     by_shape
         .into_iter()
-        .chain(client_certificate_flags(target))
+        .chain(client_certificate_flags(target, objects))
         .collect()
 }
 
@@ -137,7 +137,7 @@ fn refuse_shape(target: &Target<'_>, objects: &[&Value]) -> Result<(), Unsupport
     Ok(())
 }
 
-fn client_certificate_flags(target: &Target<'_>) -> Vec<Unsupported> {
+fn client_certificate_flags(target: &Target<'_>, objects: &[&Value]) -> Vec<Unsupported> {
     let is_ignored = |flag: &Flag<'_>| {
         target
             .settings
@@ -145,13 +145,8 @@ fn client_certificate_flags(target: &Target<'_>) -> Vec<Unsupported> {
             .iter()
             .any(|name| name.trim_start_matches('-') == flag.name)
     };
-    // A shell's script cannot be edited, but its words can be read.
-    let words = ["command", "args"]
-        .into_iter()
-        .flat_map(|list| target.container[list].items());
-    let script =
-        json!({"args": words.flat_map(|word| word.text().split_whitespace()).collect::<Vec<_>>()});
-    let in_script = CommandLine::of(&script);
+    let hidden = json!({"args": hidden_settings(target, objects)});
+    let in_script = CommandLine::of(&hidden);
     let flags = target.command_line.flags.iter().chain(&in_script.flags);
     let names: BTreeSet<_> = flags
         .filter(|flag| demands_client_certificates(flag) && !is_ignored(flag))
@@ -163,6 +158,45 @@ fn client_certificate_flags(target: &Target<'_>) -> Vec<Unsupported> {
         .collect()
 }
 
+/// As flags: the words of a script or of a variable such as `JAVA_OPTS`, and the lines of the ConfigMaps that it reads.
+fn hidden_settings(target: &Target<'_>, objects: &[&Value]) -> Vec<String> {
+    let container = target.container;
+    let words = ["command", "args"]
+        .into_iter()
+        .flat_map(|list| container[list].items());
+    let values = container["env"]
+        .items()
+        .iter()
+        .map(|variable| &variable["value"]);
+    let words = words
+        .chain(values)
+        .flat_map(|word| word.text().split_whitespace());
+    let mut settings: Vec<_> = words.map(str::to_owned).collect();
+
+    let config_maps = config_maps_of(&target.pod, container).into_iter();
+    let config_maps = config_maps
+        .filter_map(|name| find(objects, "ConfigMap", target.namespace.as_deref(), name));
+    for (key, text) in config_maps
+        .filter_map(|one| one["data"].as_object())
+        .flatten()
+    {
+        let whole = (!text.text().contains('\n')).then_some((key.as_str(), text.text()));
+        let lines = text
+            .text()
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'));
+        for (name, value) in lines
+            .filter_map(|line| line.split_once([':', '=']))
+            .chain(whole)
+        {
+            let [name, value] =
+                [name, value].map(|part| part.trim_matches([' ', '"', '\'', ',', '-']));
+            settings.extend((!name.contains(' ')).then(|| format!("--{name}={value}")));
+        }
+    }
+    settings
+}
+
 fn demands_client_certificates(flag: &Flag<'_>) -> bool {
     let words = format!(" {} ", flag.words());
     let has_any = |phrases: &[&str]| {
@@ -172,7 +206,15 @@ fn demands_client_certificates(flag: &Flag<'_>) -> bool {
     };
     let is_on = !matches!(
         flag.value.to_lowercase().as_str(),
-        "" | "false" | "none" | "off" | "0"
+        "" | "false"
+            | "none"
+            | "off"
+            | "0"
+            | "no"
+            | "want"
+            | "request"
+            | "optional"
+            | "noclientcert"
     );
     let is_about_clients = has_any(&[
         "client ca",
@@ -182,6 +224,10 @@ fn demands_client_certificates(flag: &Flag<'_>) -> bool {
         "verify client",
         "require client",
         "mtls",
+        "mutual tls",
+        "cert reqs",
+        "client certificate required",
+        "client cert required",
     ]);
     (is_about_clients && is_on && !has_any(&["metrics", "requestheader"]))
         || (flag.name == "authentication" && flag.value == "tls")

@@ -26,6 +26,6 @@ pub(crate) use rights::{Rights, lists};
 pub use scrape::Scrape;
 pub use selector::selects;
 pub use stream::{Changes, ParseError, Stream};
-pub use volumes::{MountedFile, SecretMount, mounted_file, mounted_secrets};
+pub use volumes::{MountedFile, SecretMount, config_maps_of, mounted_file, mounted_secrets};
 pub use workload::{Pod, WORKLOAD_KINDS, declares};
 pub use yaml::{YamlError, from_yaml};

@@ -80,6 +80,17 @@ pub fn mounted_secrets<'a>(pod: &Pod<'a>, container: &'a Value) -> Vec<SecretMou
         .collect()
 }
 
+/// Those that a container mounts, or takes its variables from.
+pub fn config_maps_of<'a>(pod: &Pod<'a>, container: &'a Value) -> Vec<&'a str> {
+    let mounts = container["volumeMounts"].items().iter();
+    let mounted = mounts
+        .flat_map(|mount| sources(pod, mount))
+        .filter(|(kind, ..)| *kind == "ConfigMap");
+    let variables = container["envFrom"].items().iter();
+    let variables = variables.filter_map(|source| source["configMapRef"]["name"].as_str());
+    mounted.map(|(_, name, _)| name).chain(variables).collect()
+}
+
 fn sources<'a>(pod: &Pod<'a>, mount: &Value) -> Vec<(&'static str, &'a str, &'a Value)> {
     let volumes = pod.spec["volumes"]
         .items()
