@@ -63,10 +63,9 @@ fn a_scrape_of_anything_else_opens_nothing() {
 #[test]
 fn a_scrape_that_may_fail_is_a_risk() {
     let with_token = pod_monitor(json!({"port": "https", "bearerTokenFile": "/token"}));
-    assert_contains(
-        &risks(&product().with(with_token), &[]),
-        &["neither checks nor passes on"],
-    );
+    assert_eq!(risks(&product().with(with_token), &[]), "");
+    let with_key = pod_monitor(json!({"port": "https", "tlsConfig": {"keyFile": "/key"}}));
+    assert_contains(&risks(&product().with(with_key), &[]), &["cannot pass on"]);
     let direct = fixed().with(pod_monitor(json!({"port": "https"})));
     assert_contains(
         &risks(&direct, &["--close-bypass", "network-policy"]),

@@ -8,4 +8,4 @@ certificate:
   certFile: {flag: --tls-cert-file}
   keyFile: {flag: --tls-private-key-file}
 risks:
-  - other pods lose OPA's REST API on this port, since the sidecar drops their Authorization header and `enforce` has no route for it
+  - in `enforce`, other pods lose OPA's REST API on this port, since it has no route

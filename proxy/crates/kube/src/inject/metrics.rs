@@ -56,8 +56,8 @@ fn report(scrape: &Scrape<'_>, config: &Config, notes: &mut Notes) {
     let (source, path, port) = (scrape.source.title(), &scrape.path, scrape.port);
     if config.upstream.guarded_by == Some(Guard::NetworkPolicy) && !scrape.follows_service {
         notes.risk(format_args!("{source} has {path} scraped from port {port}, which the NetworkPolicy closes; point it at the Service's port by name"));
-    } else if scrape.has_credential {
-        notes.risk(format_args!("{source} scrapes {path} with a credential, which the sidecar neither checks nor passes on; if the webhook demands one, the scrape fails until its metrics have a port of their own"));
+    } else if scrape.has_client_certificate {
+        notes.risk(format_args!("{source} scrapes {path} with a client certificate, which the sidecar cannot pass on; if the webhook demands one, the scrape fails until its metrics have a port of their own"));
     } else {
         notes.change(format_args!(
             "{source} has {path} scraped from the webhook's port, so anyone may GET that path"

@@ -152,18 +152,10 @@ pub(super) fn report(target: &Target<'_>, objects: &[&Value], config: &Config, n
     if target.pod.is_on_host_network() {
         notes.risk("on hostNetwork every such process on the node shares loopback, and so can reach the webhook; the sidecar's ports may also be taken there");
     }
-    for probe in
-        target.pod.probes().iter().filter(|probe| {
-            probe.port == target.port && (probe.path.is_none() || probe.has_headers)
-        })
-    {
-        let effect = if probe.has_headers {
-            "loses any headers that are not in forwardHeaders"
-        } else {
-            "is tcpSocket, so it may now test only the sidecar; to keep testing the webhook, make it httpGet or use another port"
-        };
+    let probes = target.pod.probes().into_iter();
+    for probe in probes.filter(|probe| probe.port == target.port && probe.path.is_none()) {
         notes.risk(format_args!(
-            "a probe of container {} on port {} {effect}",
+            "a probe of container {} on port {} is tcpSocket, so it may now test only the sidecar; to keep testing the webhook, make it httpGet or use another port",
             probe.container, probe.port
         ));
     }

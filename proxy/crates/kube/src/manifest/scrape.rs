@@ -5,15 +5,7 @@ use serde_json::Value;
 use super::{Object, Pod, selects};
 
 const DEFAULT_PATH: &str = "/metrics";
-const CREDENTIALS: [&str; 7] = [
-    "/authorization",
-    "/basicAuth",
-    "/bearerTokenFile",
-    "/bearerTokenSecret/name",
-    "/oauth2",
-    "/tlsConfig/keyFile",
-    "/tlsConfig/keySecret",
-];
+const CLIENT_KEYS: [&str; 2] = ["/tlsConfig/keyFile", "/tlsConfig/keySecret"];
 
 pub struct Scrape<'a> {
     /// The monitor, or the object with the annotations.
@@ -23,7 +15,7 @@ pub struct Scrape<'a> {
     pub path: String,
     /// It goes wherever the Service's `targetPort` leads. Any other names the pod's port itself.
     pub follows_service: bool,
-    pub has_credential: bool,
+    pub has_client_certificate: bool,
 }
 
 impl<'a> Scrape<'a> {
@@ -91,7 +83,7 @@ impl<'a> Scrape<'a> {
             port,
             path: path(&endpoint["path"]),
             follows_service: false,
-            has_credential: CREDENTIALS.iter().any(is_set),
+            has_client_certificate: CLIENT_KEYS.iter().any(is_set),
         }
     }
 
@@ -121,7 +113,7 @@ impl<'a> Scrape<'a> {
             port,
             path: path(&annotations["prometheus.io/path"]),
             follows_service: is_service && named.is_none(),
-            has_credential: false,
+            has_client_certificate: false,
         };
         ports.into_iter().map(scrape).collect()
     }

@@ -19,7 +19,6 @@ pub struct Probe<'a> {
     pub port: u16,
     /// `None` for one that only connects.
     pub path: Option<String>,
-    pub has_headers: bool,
 }
 
 pub fn declares(container: &Value, port: u16) -> bool {
@@ -149,7 +148,6 @@ impl<'a> Pod<'a> {
                     container: container["name"].text(),
                     port: self.resolve(&action["port"])?,
                     path: handler.get("httpGet").map(|_| format!("/{path}")),
-                    has_headers: !action["httpHeaders"].items().is_empty(),
                 })
             })
         };
