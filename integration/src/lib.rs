@@ -5,10 +5,12 @@ mod aggregation;
 mod client;
 mod cluster;
 mod command;
+mod duplex;
 mod manifests;
 pub mod manual;
 mod process;
 mod proxy;
+mod scripted;
 mod stage;
 mod volume;
 
@@ -24,9 +26,11 @@ pub use cluster::{
     CLUSTER_ISSUER, Cluster, SERVICE_ADDRESS, base64, configuration, widget_definition,
 };
 pub use command::{Ran, binary, cli, run, sidecar_binary};
+pub use duplex::send_while_reading;
 pub use manifests::{Manifests, Report, doctor};
 pub use process::{Daemon, free_port};
 pub use proxy::Proxy;
+pub use scripted::{Exchange, RequestHead, ScriptedWebhook};
 pub use serde_json::{Value, json};
 pub use stage::{ORIGIN, Stage, conversion_review, review_of_size};
 pub use volume::Volume;
