@@ -1,20 +1,28 @@
 //! The real binary on loopback, with nothing but Rust around it. Tokens come from a stand-in issuer.
 
 mod aggregator;
+mod behind_the_aggregator;
+mod blame;
 mod blocking;
+mod caller_headers;
 mod certificates;
 mod check;
 mod client_certificates;
 mod commands;
 mod connections;
+mod exact_limits;
 mod explain;
 mod forwarding;
+mod front_proxy;
 mod key_pair_search;
 mod key_rotation;
 mod keys;
 mod limits;
 mod lockouts;
 mod observe;
+mod odd_answers;
+mod own_answers;
+mod redirects;
 mod refusals;
 mod reload;
 mod reviews;
