@@ -4,6 +4,7 @@ mod admission;
 mod admission_config;
 mod aggregated;
 mod aggregation_layer;
+mod answers;
 mod clock;
 mod credentials;
 mod decoders;
