@@ -11,6 +11,7 @@ mod decoders;
 mod doctor;
 mod manifests;
 mod manual;
+mod moved_hooks;
 mod moving_policy;
 mod renderers;
 mod renewal;
