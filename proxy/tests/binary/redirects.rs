@@ -75,7 +75,7 @@ fn a_streamed_review_is_asked_for_again_and_then_followed() {
     let first = front.send(&call);
     assert_eq!(
         (first.status, first.header("retry-after")),
-        (503, Some("0"))
+        (502, Some("0"))
     );
     for _ in 0..2 {
         let retried = front.send(&call);

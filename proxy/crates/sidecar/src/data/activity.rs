@@ -1,6 +1,9 @@
 //! How far a connection has come. That decides its deadline, and how readily it is evicted.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use tokio::{sync::Notify, time::Instant};
 use webhook_auth_proxy_auth::lock::Lock;
@@ -38,6 +41,8 @@ pub(crate) enum Overdue {
 pub(crate) struct Activity {
     pub opened: Instant,
     pub eviction: Notify,
+    /// The latest read found nothing from the caller.
+    pub is_starved: AtomicBool,
     state: Lock<State>,
 }
 
@@ -64,6 +69,7 @@ impl Activity {
         Self {
             opened,
             eviction: Notify::new(),
+            is_starved: AtomicBool::default(),
             state: Lock::new(state),
         }
     }

@@ -3,7 +3,7 @@
 use std::{
     future::poll_fn,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     task::{Context, Poll, ready},
 };
 
@@ -170,6 +170,10 @@ impl State {
             return Poll::Pending;
         };
         if check.waiting_since.is_none() {
+            // Its bytes may be here, and only wait for their turn.
+            if !self.activity.is_starved.load(Ordering::Relaxed) {
+                return Poll::Pending;
+            }
             let now = *check.waiting_since.insert(Instant::now());
             check.timer.as_mut().reset(check.patience.end(now));
         }

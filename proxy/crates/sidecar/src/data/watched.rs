@@ -1,9 +1,10 @@
-//! A caller's stream, which tells its [`Activity`] the two things that hyper does not: that a first request
-//! has begun, and that the caller has stopped reading.
+//! A caller's stream, which tells its [`Activity`] what hyper does not: that a first request
+//! has begun, and that the caller has stopped sending or reading.
 
 use std::{
     io::{self, IoSlice},
     pin::Pin,
+    sync::atomic::Ordering,
     task::{Context, Poll},
 };
 
@@ -44,6 +45,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<'_, S> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let poll = Pin::new(&mut self.stream).poll_read(cx, buffer);
+        self.activity
+            .is_starved
+            .store(poll.is_pending(), Ordering::Relaxed);
         if !self.has_read && poll.is_ready() {
             self.has_read = true;
             self.activity.enter(Stage::FirstRequest);

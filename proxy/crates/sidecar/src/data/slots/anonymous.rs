@@ -83,6 +83,11 @@ impl Anonymous {
         self.remove(highest.address, highest.id.0)
     }
 
+    pub(super) fn are_all_spared(&self) -> bool {
+        let mut all = self.by_address.values().flat_map(Held::values);
+        all.all(|activity| activity.is_spared())
+    }
+
     /// In a fast flood no connection grows old. A newcomer is then safe at the end of a long queue of silent ones.
     fn is_largely_silent(&self) -> bool {
         let all = self.by_address.values().flat_map(Held::values);

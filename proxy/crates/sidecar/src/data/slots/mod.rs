@@ -88,6 +88,10 @@ impl Slots {
                 Spare::KnownAddresses
             };
             if !table.evict(spare, now) {
+                // Those who queue behind a slow webhook are no flood, and must not push each other out later.
+                if table.anonymous.are_all_spared() {
+                    table.crowding = None;
+                }
                 return None;
             }
         }

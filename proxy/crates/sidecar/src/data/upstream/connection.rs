@@ -20,7 +20,7 @@ use super::{
 use crate::data::outbound::Outbound;
 
 /// Bounds an answer's head, and what a connection buffers in each direction.
-const MAX_BUFFER: usize = 128 << 10;
+const MAX_BUFFER: usize = 256 << 10;
 const MAX_HEADERS: usize = 1024;
 
 pub(super) struct Connection {

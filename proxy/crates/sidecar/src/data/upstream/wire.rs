@@ -11,6 +11,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use webhook_auth_proxy_auth::lock::Lock;
 
 const VERSION_LENGTH: usize = "HTTP/1.1 ".len();
+/// hyper's buffer grows with the reads that fill it. With these, it stays small for an answer that nobody takes.
+const MAX_READ: usize = 16 << 10;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 
@@ -56,6 +58,22 @@ pub(super) struct Wire {
 }
 
 impl Wire {
+    fn poll_little(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let stream = Pin::new(&mut self.stream);
+        if buffer.remaining() <= MAX_READ {
+            return stream.poll_read(cx, buffer);
+        }
+        let mut little = ReadBuf::new(buffer.initialize_unfilled_to(MAX_READ));
+        ready!(stream.poll_read(cx, &mut little))?;
+        let count = little.filled().len();
+        buffer.advance(count);
+        Poll::Ready(Ok(()))
+    }
+
     /// A webhook may answer early and close. A failed write waits, so that the read decides how the call ends.
     fn after_write<T>(&self, written: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
         let is_done = matches!(written, Poll::Ready(Ok(_)));
@@ -77,7 +95,7 @@ impl AsyncRead for Wire {
         }
         let start = buffer.filled().len();
         loop {
-            match ready!(Pin::new(&mut self.stream).poll_read(cx, buffer)) {
+            match ready!(self.poll_little(cx, buffer)) {
                 // Many TLS servers close without saying so. hyper still notices an answer that lacks its end.
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
                 result => result?,
