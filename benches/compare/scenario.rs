@@ -33,7 +33,7 @@ pub(crate) struct Scenario {
 }
 
 pub(crate) const MAIN: &str = "4 KB";
-pub(crate) const LARGE: &str = "1.2 MB, *";
+const LARGE: &str = "1.2 MB, *";
 pub(crate) const HUGE: &str = "12 MB, *";
 
 pub(crate) static SCENARIOS: [Scenario; 18] = [

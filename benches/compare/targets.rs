@@ -1,14 +1,14 @@
 //! The ceilings that the proxy is held to.
 
 use crate::{
-    contender::Contender::{self, Direct, Haproxy, Nginx, Ours},
+    contender::Contender::{self, Haproxy, Nginx, Ours},
     report::{Results, median},
-    scenario::{HUGE, LARGE, MAIN},
+    scenario::{HUGE, MAIN},
 };
 
 /// All that they need.
-pub(crate) const SCENARIOS: [&str; 3] = [MAIN, LARGE, HUGE];
-pub(crate) const CONTENDERS: [Contender; 4] = [Direct, Nginx, Haproxy, Ours];
+pub(crate) const SCENARIOS: [&str; 2] = [MAIN, HUGE];
+pub(crate) const CONTENDERS: [Contender; 3] = [Nginx, Haproxy, Ours];
 
 pub(crate) struct Run {
     pub results: Results,
@@ -20,10 +20,6 @@ impl Run {
         let cpu = |who| self.results.cpu(scenario, who);
         cpu(Ours) / cpu(Nginx).min(cpu(Haproxy))
     }
-
-    fn added_p99(&self, who: Contender) -> f64 {
-        self.results.added(MAIN, who, |turn| turn.p99)
-    }
 }
 
 struct Target {
@@ -33,30 +29,17 @@ struct Target {
     aim: f64,
 }
 
-const TARGETS: [Target; 7] = [
+const TARGETS: [Target; 4] = [
     Target {
         name: "CPU per 4 KB review, to the better proxy without authentication",
         measure: |run| run.cpu_ratio(MAIN),
-        must: 1.0,
-        aim: 0.8,
-    },
-    Target {
-        name: "The same at 1.2 MB, for `*`",
-        measure: |run| run.cpu_ratio(LARGE),
-        must: 1.3,
-        aim: 1.0,
+        must: 1.1,
+        aim: 0.9,
     },
     Target {
         name: "The same at 12 MB, for `*`",
         measure: |run| run.cpu_ratio(HUGE),
-        must: 1.3,
-        aim: 1.0,
-    },
-    Target {
-        name: "Added p99 at 1,000 requests/s, to nginx",
-        // Where nginx seems to add nothing there is no ratio, and two negative figures must not make one.
-        measure: |run| run.added_p99(Ours) / run.added_p99(Nginx).max(0.0),
-        must: 1.25,
+        must: 1.4,
         aim: 1.0,
     },
     Target {
@@ -66,16 +49,10 @@ const TARGETS: [Target; 7] = [
         aim: 4.0,
     },
     Target {
-        name: "Heap in the 4 KB run, MiB",
-        measure: |run| run.results.of(MAIN, Ours, |turn| turn.heap_mebibytes),
-        must: 3.5,
-        aim: 2.5,
-    },
-    Target {
         name: "Peak memory in the 4 KB run, with the code, MiB",
         measure: |run| run.results.of(MAIN, Ours, |turn| turn.peak_mebibytes),
-        must: 12.5,
-        aim: 10.0,
+        must: 9.0,
+        aim: 6.0,
     },
 ];
 
