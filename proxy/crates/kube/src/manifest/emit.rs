@@ -1,89 +1,13 @@
-//! Writes YAML that means the same in versions 1.1 and 1.2: whatever might not be read as text is quoted.
+//! Writes YAML that means the same in versions 1.1 and 1.2.
 
 use serde_json::Value;
 
-use super::yaml::plain_scalar;
-
 pub fn to_yaml(value: &Value) -> String {
-    let mut out = String::new();
-    node(value, 0, &mut out);
-    out
-}
-
-/// The cursor is at the node's first column, `indent`. It ends on a new line.
-fn node(value: &Value, indent: usize, out: &mut String) {
-    let margin = |is_first: bool, out: &mut String| {
-        out.extend(std::iter::repeat_n(' ', if is_first { 0 } else { indent }))
-    };
-    match value {
-        Value::Object(map) if !map.is_empty() => {
-            for (index, (key, value)) in map.iter().enumerate() {
-                margin(index == 0, out);
-                *out += &inline(key);
-                match value {
-                    Value::Object(inner) if !inner.is_empty() => {
-                        *out += &format!(":\n{:1$}", "", indent + 2)
-                    }
-                    Value::Array(inner) if !inner.is_empty() => {
-                        *out += &format!(":\n{:1$}", "", indent + 2)
-                    }
-                    _ => *out += ": ",
-                }
-                node(value, indent + 2, out);
-            }
-        }
-        Value::Array(items) if !items.is_empty() => {
-            for (index, item) in items.iter().enumerate() {
-                margin(index == 0, out);
-                *out += "- ";
-                node(item, indent + 2, out);
-            }
-        }
-        Value::String(text) if indent > 0 && fits_a_block(text) => {
-            *out += "|\n";
-            for line in text.lines() {
-                margin(line.is_empty(), out);
-                *out += line;
-                out.push('\n');
-            }
-        }
-        Value::String(text) => *out += &(inline(text) + "\n"),
-        other => *out += &format!("{other}\n"),
-    }
-}
-
-fn fits_a_block(text: &str) -> bool {
-    text.ends_with('\n')
-        && !text.starts_with([' ', '\n'])
-        && !text.ends_with("\n\n")
-        && !text.contains(" \n")
-        && text
-            .bytes()
-            .all(|byte| byte == b'\n' || (b' '..=b'~').contains(&byte))
-}
-
-fn inline(text: &str) -> String {
-    let after_dashes = text.strip_prefix("--").unwrap_or(text);
-    let is_plain = after_dashes.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_./=:@$()+-".contains(c))
-        && !text.ends_with(':')
-        && plain_scalar(text).is_string();
-    if is_plain {
-        return text.to_owned();
-    }
-    if text.contains('"') && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-        return format!("'{}'", text.replace('\'', "''"));
-    }
-    // JSON leaves these bare, but YAML takes them for line breaks or forbids them.
-    let escape = |c: char| match c {
-        '\u{7F}'..='\u{A0}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' => {
-            format!("\\u{:04X}", c as u32)
-        }
-        _ => c.to_string(),
-    };
-    Value::from(text).to_string().chars().map(escape).collect()
+    // Folding would break a long annotation over lines, where `grep` no longer finds it.
+    let options =
+        serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
+    // JSON is YAML too.
+    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| format!("{value:#}\n"))
 }
 
 #[cfg(test)]
@@ -93,7 +17,7 @@ mod tests {
     use super::{super::from_yaml, *};
 
     fn values() -> impl Strategy<Value = Value> {
-        let text = r#"on|No|~|<<|=|0644|1e3|1:30|---|[-a:# '"\\\n\t\r\u{85}\u{2028}é0-9._]{0,6}|[a ]{0,3}(\n[a #-]{0,3}){0,3}\n"#;
+        let text = r#"on|No|~|<<|=|0644|1e3|1_0|0x1F|0b1|0o7|y|\.5|\+1|1:30|---|[-a:# '"\\\n\t\r\u{85}\u{2028}é0-9._]{0,6}|[a ]{0,3}(\n[a #-]{0,3}){0,3}\n"#;
         let leaf = prop_oneof![
             Just(Value::Null),
             any::<i64>().prop_map(Value::from),
