@@ -19,6 +19,10 @@ pub enum ReservedHeader {
 impl ReservedHeader {
     /// `name` is in lower case.
     pub fn of(name: &str) -> Option<Self> {
+        // Such a server would take it for the label that was checked.
+        if name == "content_type" {
+            return Some(Self::Encoding);
+        }
         if name.contains('_') {
             return Self::of(&name.replace('_', "-"));
         }

@@ -257,3 +257,14 @@ fn of_an_anonymous_callers_headers_the_status_names_only_the_webhooks_own_creden
     );
     assert!(!proxy.status().to_string().contains("the-webhooks-own"));
 }
+
+#[test]
+fn a_checked_body_gets_no_second_label_by_an_underscore() {
+    let stage = Stage::default();
+    let proxy = start(&stage, "enforce", json!({}));
+    let [_, conversion] = open_calls();
+    let call = conversion.header("Content_Type", "application/json; charset=utf-7");
+    let seen = arriving(&stage, &proxy, &call);
+    assert_eq!(values(&seen, "content-type"), ["application/json"]);
+    assert!(!seen.headers().contains_key("content_type"));
+}
