@@ -162,3 +162,20 @@ fn a_direct_calls_redirect_to_another_route_shows_before_the_hook_is_moved() {
     assert_shown(&proxy, "/other");
     assert_eq!(proxy.status()["routes"][1]["redirect"], Value::Null);
 }
+
+#[test]
+fn observe_follows_for_a_call_that_enforce_would_refuse() {
+    let webhook = redirecting(308, "/validate/");
+    let settings = json!({"mode": "observe", "aggregator": {"names": ["another-name"]}});
+    let front = FrontProxy::before(&webhook, settings);
+    for size in [1_000, 1_000_000] {
+        let call = front.call("/validate").body(review_of_size(size));
+        let answer = front.send(&call);
+        assert_eq!(answer.status, 200, "{size}: {}", answer.body);
+        assert!(answer.body.as_bytes() == call.body);
+    }
+    eventually("both are counted, and the budget is free", || {
+        front.proxy.metric("requests_total", &["observed"]) == 2.0
+            && front.proxy.metric("buffered_bytes", &[]) == 0.0
+    });
+}

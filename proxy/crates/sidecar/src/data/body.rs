@@ -58,7 +58,7 @@ impl RequestBody {
         std::mem::take(&mut self.reservation)
     }
 
-    /// For a refusal's search of the start, after that has been passed on.
+    /// Gives back a start that has been passed on, for a refusal's search or for a redirect.
     pub(crate) fn put_back(&mut self, start: Bytes) {
         self.held.push_front(start);
     }

@@ -32,6 +32,13 @@ pub(super) async fn deliver(
     route: &RouteTraffic,
 ) -> Delivered {
     let (mut target, mut redirects) = (head.target(), 0);
+    if let Outbound::Flowing(flow) = body
+        && head.grounds() == Grounds::Unverified
+        && head.is_aggregated()
+    {
+        // Its caller may be anyone, and must not use up what admission needs.
+        flow.keep_a_copy(&call.snapshot.conversion_budget);
+    }
     loop {
         let mut sent = send(call, head, &target, body, route).await;
         if let Outbound::Flowing(flow) = body
@@ -64,7 +71,11 @@ pub(super) async fn deliver(
         if head.grounds() == Grounds::Verified {
             route.hold_reviews();
         }
-        if let Outbound::Flowing(_) = body {
+        // Until it is dropped, its connection may take more of the body.
+        drop(answer);
+        if let Outbound::Flowing(flow) = body
+            && !flow.rewind()
+        {
             return Err(Failure::RedirectOfStream);
         }
     }

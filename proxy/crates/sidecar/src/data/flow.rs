@@ -32,6 +32,8 @@ struct State {
     check: Option<Check>,
     /// Checked, and not yet taken.
     held: Vec<u8>,
+    /// All that hyper has taken, if it may have to be sent again.
+    copy: Option<Vec<u8>>,
     reservation: Option<Reservation>,
     /// A denial must echo the review's `uid`, which is near its start.
     start: Vec<u8>,
@@ -62,6 +64,7 @@ impl Flow {
             activity: Arc::clone(activity),
             check: None,
             held: Vec::new(),
+            copy: None,
             reservation: None,
             start: Vec::new(),
             trail: Trail::default(),
@@ -78,6 +81,25 @@ impl Flow {
             timer: Box::pin(sleep_until(allowance.deadline)),
         });
         self
+    }
+
+    /// Lets an unchecked body be rewound, if there is room for all of it now.
+    pub(super) fn keep_a_copy(&self, budget: &Budget) {
+        let mut state = self.0.lock();
+        let length = state.length.filter(|&bytes| bytes <= budget.size() as u64);
+        state.reservation = length.and_then(|bytes| budget.try_reserve(bytes as usize));
+        state.copy = state.reservation.is_some().then(Vec::new);
+    }
+
+    /// Goes back to the first byte. False if no copy was kept.
+    pub(super) fn rewind(&self) -> bool {
+        let mut state = self.0.lock();
+        let Some(copy) = state.copy.as_mut().map(std::mem::take) else {
+            return false;
+        };
+        state.source.put_back(copy.into());
+        state.length = state.source.size_hint().exact();
+        true
     }
 
     pub(super) fn length(&self) -> Option<u64> {
@@ -114,6 +136,9 @@ impl Flow {
         } else {
             Some(std::mem::take(&mut state.held).into())
         };
+        if let (Some(copy), Some(piece)) = (&mut state.copy, &piece) {
+            copy.extend_from_slice(piece);
+        }
         let taken = piece.as_ref().map_or(0, Bytes::len) as u64;
         state.length = state.length.map(|length| length.saturating_sub(taken));
         Poll::Ready(Ok(piece))
