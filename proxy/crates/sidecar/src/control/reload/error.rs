@@ -51,6 +51,10 @@ pub enum LoadError {
     )]
     FrontProxyLacks(&'static str),
     #[error(
+        "the cluster's front-proxy CA also signs its ordinary clients, and no names are listed, so any node could pass as the API server. Set aggregator.caFile and aggregator.names"
+    )]
+    FrontProxySignsClients,
+    #[error(
         "the new configuration waits for the front-proxy CA, without which `enforce` would refuse the API server"
     )]
     WaitsForFrontProxy,

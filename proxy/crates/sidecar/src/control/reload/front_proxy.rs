@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use webhook_auth_proxy_auth::{ClientCa, FrontProxy};
 use webhook_auth_proxy_config::{Config, FrontProxyFile};
+use webhook_auth_proxy_pki as pki;
 
 use super::{
     error::LoadError,
@@ -19,6 +20,7 @@ use crate::{
 
 const CONFIG_MAP: &str = "extension-apiserver-authentication";
 const CA_KEY: &str = "requestheader-client-ca-file";
+const CLIENT_CA_KEY: &str = "client-ca-file";
 const NAMES_KEY: &str = "requestheader-allowed-names";
 
 #[derive(Clone, PartialEq)]
@@ -53,11 +55,15 @@ impl FileSource for FrontProxySource {
     ) -> Result<FrontProxy, LoadError> {
         let (origin, pem, names) = match (self, contents) {
             (Self::File(file), [pem]) => (file.ca_file.as_path(), pem, file.names.clone()),
-            (Self::Cluster, [pem, names]) => {
+            (Self::Cluster, [pem, names, client_ca]) => {
                 // A list that cannot be read must not count as the empty one, which takes every name.
                 let names: Option<_> =
                     serde_json::from_slice(names).or(Err(LoadError::FrontProxyLacks(NAMES_KEY)))?;
-                (Path::new(CONFIG_MAP), pem, names.unwrap_or_default())
+                let names: Vec<_> = names.unwrap_or_default();
+                if names.is_empty() && signs_for(pem, client_ca) {
+                    return Err(LoadError::FrontProxySignsClients);
+                }
+                (Path::new(CONFIG_MAP), pem, names)
             }
             _ => return Err(LoadError::FrontProxyLacks(CA_KEY)),
         };
@@ -117,7 +123,20 @@ fn ca_and_names(_: &str, read: Result<&Value, api::Error>) -> Result<Vec<Vec<u8>
             .map(Vec::from)
             .ok_or(LoadError::FrontProxyLacks(key))
     };
-    Ok(vec![entry(CA_KEY)?, entry(NAMES_KEY)?])
+    let client_ca = entry(CLIENT_CA_KEY).unwrap_or_default();
+    Ok(vec![entry(CA_KEY)?, entry(NAMES_KEY)?, client_ca])
+}
+
+/// Whether a certificate from one of `others` could also lead to one of `roots`: the two share a key, or a root issued it.
+fn signs_for(roots: &[u8], others: &[u8]) -> bool {
+    let [roots, others] = [roots, others].map(|pem| pki::certificates(pem).unwrap_or_default());
+    let others: Vec<_> = others.iter().flat_map(|der| pki::parse(der)).collect();
+    roots.iter().flat_map(|der| pki::parse(der)).any(|root| {
+        others.iter().any(|other| {
+            let is_below = other.issuer() == root.subject() && other.issuer() != other.subject();
+            is_below || other.public_key().raw == root.public_key().raw
+        })
+    })
 }
 
 /// For `explain`, which reads it once.
@@ -138,4 +157,25 @@ pub async fn load_front_proxy(config: &Config) -> Result<Option<FrontProxy>, Loa
         .map_err(LoadError::FrontProxyUnreadable)?;
     let contents = ca_and_names(CONFIG_MAP, Ok(&object))?;
     source.load(&contents, None, SystemTime::now()).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use webhook_auth_proxy_sandbox::Ca;
+
+    use super::*;
+
+    #[test]
+    fn a_ca_that_also_signs_ordinary_clients_counts_only_with_names() {
+        let [own, other] = ["front proxy", "clients"].map(|name| Ca::new(name).unwrap().pem());
+        let loads = |names: &str, client_ca: &str| {
+            let contents = [own.as_str(), names, client_ca].map(Vec::from);
+            FrontProxySource::Cluster
+                .load(&contents, None, SystemTime::now())
+                .is_ok()
+        };
+        let both = format!("{other}{own}");
+        assert!(!loads("[]", &own) && !loads("null", &both));
+        assert!(loads(r#"["front-proxy-client"]"#, &own) && loads("[]", &other) && loads("[]", ""));
+    }
 }
