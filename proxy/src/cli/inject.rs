@@ -293,7 +293,7 @@ fn finish(output: Output<String>) -> Outcome {
 fn read_patch(path: &Path) -> Result<Value, Failure> {
     let bytes = files::read(path)?;
     let text = decode_text(&bytes).map_err(in_file(path))?;
-    let patch = from_yaml(&text, 1).map_err(in_file(path))?;
+    let patch = from_yaml(&text).map_err(in_file(path))?;
     warn_of_no_break_spaces(path, &text);
     match patch {
         Value::Null => Ok(serde_json::json!({})),

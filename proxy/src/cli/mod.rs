@@ -8,9 +8,11 @@ mod inject;
 mod source;
 
 use std::{
+    ffi::OsStr,
     fmt::Display,
+    fs,
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
@@ -61,6 +63,10 @@ enum Command {
 enum Error {
     #[error("there are no manifests to read. Pipe them in, or use -f FILE")]
     NoManifests,
+    #[error("cannot list {}: {}", .0.display(), .1)]
+    Folder(PathBuf, io::Error),
+    #[error("{} has no file that ends in .json, .yaml or .yml. Name the files with -f", .0.display())]
+    EmptyFolder(PathBuf),
 }
 
 /// Runs the command line.
@@ -104,11 +110,35 @@ fn note(line: impl Display) {
     helm::repeat(line);
 }
 
+/// A folder stands for its manifests in order of name, without its subfolders, as it does for kubectl.
+fn manifests_in(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries =
+        fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.map_err(|error| Error::Folder(path.to_owned(), error))?;
+    files.retain(|file| {
+        let is_manifest = |ending| ["json", "yaml", "yml"].map(OsStr::new).contains(&ending);
+        !file.is_dir() && file.extension().is_some_and(is_manifest)
+    });
+    files.sort();
+    if files.is_empty() {
+        return Err(Error::EmptyFolder(path.to_owned()));
+    }
+    Ok(files)
+}
+
 /// Several files become one stream of documents.
 fn read_manifests(paths: &[PathBuf]) -> Result<Vec<u8>, Failure> {
     if paths.contains(&"-".into()) && io::stdin().is_terminal() {
         return Err(Error::NoManifests.into());
     }
+    let paths = &paths
+        .iter()
+        .map(|path| manifests_in(path))
+        .collect::<Result<Vec<_>, _>>()?
+        .concat()[..];
     if let [only] = paths {
         return read_input(only);
     }

@@ -168,4 +168,44 @@ fn bad_yaml_is_refused_with_its_line() {
         .map(|level| format!("l{level}: &l{level} [*l{0}, *l{0}, *l{0}]\n", level - 1))
         .collect();
     refused(&format!("l0: &l0 ha\n{laughs}"), &["aliases"]);
+    // Each of these alone is within the budget.
+    let few: String = laughs.split_inclusive('\n').take(10).collect();
+    refused(&format!("---\nl0: &l0 ha\n{few}").repeat(200), &["aliases"]);
+}
+
+#[test]
+fn a_folder_stands_for_its_manifests() {
+    let folder = Volume::default();
+    let run = || {
+        cli(
+            &[
+                "inject",
+                "--image",
+                "x",
+                "--mode",
+                "observe",
+                "-f",
+                &folder.arg(""),
+            ],
+            "",
+        )
+    };
+    folder.put("notes.txt", "not: [yaml");
+    run().fails_with(&["has no file that ends in"]);
+    for (object, name) in product().0.iter().zip(["a.yaml", "b.json", "c.yml"]) {
+        folder.put(name, object.to_string());
+    }
+    assert_eq!(
+        Manifests::parse(&run().succeeds()),
+        product().inject(&["--image", "x"])
+    );
+}
+
+#[test]
+fn helms_lines_from_an_oci_pull_are_left_out() {
+    let pulled = "Pulled: registry.example.test/charts/hook:1.0.0\nDigest: sha256:0000\n";
+    assert_eq!(
+        inject(format!("{pulled}{}", product())),
+        inject(product().to_string())
+    );
 }

@@ -37,7 +37,7 @@ mod tests {
 
         #[test]
         fn what_is_written_reads_back_the_same(value in values()) {
-            prop_assert_eq!(from_yaml(&to_yaml(&value), 1), Ok(value));
+            prop_assert_eq!(from_yaml(&to_yaml(&value)), Ok(value));
         }
     }
 }

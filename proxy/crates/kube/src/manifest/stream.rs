@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use webhook_auth_proxy_config::decode_text;
 
-use super::{Object, YamlError, from_yaml, to_yaml};
+use super::{
+    emit::to_yaml,
+    object::Object,
+    yaml::{YamlError, read_document},
+};
 
 /// Why bytes are not manifests.
 #[derive(Debug, thiserror::Error)]
@@ -135,11 +139,23 @@ fn yaml_documents(text: &str) -> Result<Vec<Document>, ParseError> {
             _ => texts.push((index + 1, line.to_owned())),
         }
     }
+    let mut aliased_bytes = 0;
     let parse = |(first_line, text): (usize, String)| {
-        let value = from_yaml(&text, first_line)?;
+        let value = read_document(&text, first_line, &mut aliased_bytes)?;
         Ok(Document { text, value })
     };
-    texts.into_iter().map(parse).collect()
+    let mut documents: Vec<_> = texts
+        .into_iter()
+        .map(parse)
+        .collect::<Result<_, ParseError>>()?;
+    documents.retain(|document| !is_pull_report(&document.value));
+    Ok(documents)
+}
+
+/// Helm prints it before a chart from an OCI registry, and kubectl refuses it.
+fn is_pull_report(value: &Value) -> bool {
+    let mut keys = value.as_object().into_iter().flat_map(|map| map.keys());
+    value["Pulled"].is_string() && keys.all(|key| key == "Pulled" || key == "Digest")
 }
 
 fn is_separator(line: &str) -> bool {

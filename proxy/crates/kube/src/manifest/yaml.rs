@@ -43,9 +43,21 @@ enum Problem {
     BadBinary,
 }
 
-/// One document, which starts at `first_line` of its file. An empty one is null.
-pub fn from_yaml(text: &str, first_line: usize) -> Result<Value, YamlError> {
-    let mut builder = Builder::default();
+/// One document. An empty one is null.
+pub fn from_yaml(text: &str) -> Result<Value, YamlError> {
+    read_document(text, 1, &mut 0)
+}
+
+/// The document starts at `first_line` of its stream. `aliased_bytes` counts for all of that stream's documents.
+pub(super) fn read_document(
+    text: &str,
+    first_line: usize,
+    aliased_bytes: &mut usize,
+) -> Result<Value, YamlError> {
+    let mut builder = Builder {
+        aliased_bytes: *aliased_bytes,
+        ..Builder::default()
+    };
     let at = |line: usize, problem| YamlError {
         line: first_line + line.saturating_sub(1),
         problem,
@@ -63,15 +75,14 @@ pub fn from_yaml(text: &str, first_line: usize) -> Result<Value, YamlError> {
             .take(event)
             .map_err(|problem| at(span.start.line(), problem))?;
     }
+    *aliased_bytes = builder.aliased_bytes;
     Ok(builder.document.unwrap_or_default())
 }
 
 fn unseen_cause(text: &str, first_line: usize) -> Option<String> {
     // Kubernetes splits a file into documents only at an LF.
-    if text.contains("\r---") {
-        return Some(
-            "a line before `---` ends in CR alone. Save the file with LF or CRLF line ends".into(),
-        );
+    if text.contains("\r---") || (text.contains('\r') && !text.contains('\n')) {
+        return Some("a line ends in CR alone. Save the file with LF or CRLF line ends".into());
     }
     no_break_space_advice(text, first_line)
 }
