@@ -23,6 +23,8 @@ impl Aggregator {
     pub const API_SERVER: &str = "system:apiserver";
     /// `inject` writes a group as `SERVICE.NAMESPACE` and this.
     pub const GROUP_SUFFIX: &str = ".webhook-auth-proxy.internal";
+    /// The annotation with a webhook configuration's `caBundle`, where its moved hooks must do without.
+    pub const KEPT_BUNDLE: &str = "webhook-auth-proxy/ca-bundle";
     /// Stands for `/` after the prefix. The aggregator takes the prefix alone for discovery, and cuts that off after 5 s.
     pub const ROOT: &str = "/webhook-auth-proxy-root";
 

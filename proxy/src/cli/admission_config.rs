@@ -3,10 +3,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Outcome, note, print, read_manifests, source::Source};
+use super::{Outcome, note, print, source::Source};
 use webhook_auth_proxy_kube::{
     admission_config::{ADMISSION_FILE, Credential, File, Hosts},
-    doctor::Facts,
+    live::Client,
 };
 
 /// Print the files that make a self-managed API server present a credential to the sidecars
@@ -66,12 +66,7 @@ fn server_path(text: &str) -> Result<String, Error> {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let namespace = args.source.namespace.clone();
-    let facts = if args.source.files.is_empty() {
-        args.source.kubectl().gather_objects(namespace)?
-    } else {
-        Facts::from_manifests(&read_manifests(&args.source.files)?, namespace)?
-    };
+    let facts = args.source.facts(Client::gather_objects)?;
     let hosts = Hosts::find(&facts, args.all)?;
     for line in &hosts.left_out {
         note(format_args!("left out {line}"));

@@ -1,10 +1,8 @@
-use std::{
-    io::{self, IsTerminal},
-    time::Duration,
-};
+use std::{io, time::Duration};
 
-use super::{Outcome, print, read_manifests, source::Source};
-use webhook_auth_proxy_kube::{doctor, doctor::Facts};
+use webhook_auth_proxy_kube::{cluster::Cluster, diagnose::examine, live::Client};
+
+use super::{Outcome, print, source::Source, verbosity::Verbosity};
 
 /// Show which webhooks are protected, what is wrong, and whether it is safe to enforce
 #[derive(clap::Args)]
@@ -12,7 +10,7 @@ use webhook_auth_proxy_kube::{doctor, doctor::Facts};
   webhook-auth-proxy doctor --context production
   helm template hook ./chart | webhook-auth-proxy doctor -f -
 
-It only reads. Exits 1 when a webhook is unprotected or broken.")]
+It only reads. Exits 1 unless it could read everything, and every webhook is protected or observing.")]
 pub(super) struct Args {
     #[command(flatten)]
     source: Source,
@@ -21,6 +19,8 @@ pub(super) struct Args {
     since: Duration,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    #[command(flatten)]
+    verbosity: Verbosity,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -30,18 +30,11 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let namespace = args.source.namespace.clone();
-    let facts = if args.source.files.is_empty() {
-        args.source.kubectl().gather(namespace)?
-    } else {
-        Facts::from_manifests(&read_manifests(&args.source.files)?, namespace)?
-    };
-    let report = doctor::examine(&facts, args.since);
+    let facts = args.source.facts(Client::gather)?;
+    let report = examine(&Cluster::of(&facts), args.since);
     match args.output {
-        Format::Json => print(format_args!("{:#}\n", serde_json::json!(report)))?,
-        Format::Text => print(
-            report.to_text(io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()),
-        )?,
+        Format::Json => print(format_args!("{:#}\n", report.to_json()))?,
+        Format::Text => print(report.to_text(args.verbosity.style_for(&io::stdout())))?,
     }
     Ok(report.is_healthy())
 }

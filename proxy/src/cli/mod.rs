@@ -1,11 +1,14 @@
 //! The full command: the tools, beside the commands that run in a pod.
 
 mod admission_config;
+mod answers;
 mod demo;
 mod doctor;
 mod helm;
 mod inject;
+mod sidecar_flags;
 mod source;
+mod verbosity;
 
 use std::{
     ffi::OsStr,

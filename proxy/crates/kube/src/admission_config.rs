@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use webhook_auth_proxy_status::clip;
 
 use crate::{
-    doctor::{Behind, Facts, HostsError, hosts},
+    cluster::{Cluster, Facts},
+    hosts::{Behind, HostsError, hosts},
     manifest::to_yaml,
 };
 
@@ -42,7 +43,7 @@ impl Hosts {
     /// Unless `all` is set, a credential goes only where a sidecar checks it: any other host could replay a token.
     pub fn find(facts: &Facts, all: bool) -> Result<Self, HostsError> {
         let (mut chosen, mut left_out) = (Vec::new(), Vec::new());
-        for (host, behind) in hosts(facts)? {
+        for (host, behind) in hosts(&Cluster::of(facts))? {
             let why = match behind {
                 Behind::Aggregator => "its hooks go through the aggregator, and need no credential",
                 Behind::NotSeen if !all => "you may not list what is behind it; --all includes it",

@@ -1,13 +1,27 @@
-//! Kubernetes manifests, and the commands that work on them: `inject`, `doctor` and `admission-config`.
+//! The tools. Data runs one way:
+//!
+//! ```text
+//! manifest ─┐             ┌─▶ diagnose ─▶ Report ─▶ render
+//!           ├─▶ cluster ──┤
+//! live ─────┘             └─▶ plan ─▶ Plan ─▶ render ─▶ manifests, kustomize, policies
+//! ```
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod admission_config;
-pub mod doctor;
+pub mod cluster;
+pub mod diagnose;
+pub mod diagnostic;
+mod hosts;
 pub mod inject;
+pub mod live;
 pub mod manifest;
-mod named_files;
 mod names;
-mod profile;
-mod registration;
-mod resolve;
+mod plan;
+pub mod profile;
+mod record;
+pub mod render;
+mod restored;
+pub mod settings;
+#[cfg(test)]
+mod testing;

@@ -8,3 +8,14 @@ pub(crate) const CLOSE_PORTS_CONTAINER: &str = "webhook-auth-proxy-close-ports";
 pub(crate) const RECORD: &str = "webhook-auth-proxy/injection";
 /// The annotation that ties a generated object to its workload.
 pub(crate) const GENERATED_FOR: &str = "webhook-auth-proxy/generated-for";
+/// The annotation in which a policy keeps the `caBundle` that it takes off a moved hook.
+pub(crate) const KEPT_BUNDLE: &str = webhook_auth_proxy_config::Aggregator::KEPT_BUNDLE;
+/// The `matchCondition` with which a moved hook lets our APIServices pass.
+pub(crate) const API_SERVICE_CONDITION: &str = "webhook-auth-proxy/not-own-apiservice";
+pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// Where `protect` makes the call that must be refused.
+pub(crate) const PROBE_PATH: &str = "/webhook-auth-proxy-proof";
+/// On a pod that a policy has changed: which changes those were.
+pub(crate) const REVISION: &str = "webhook-auth-proxy/revision";
+/// On a pod in which a policy did not find what it changes: what that was.
+pub(crate) const FLAG_GONE: &str = "webhook-auth-proxy/address-flag-gone";

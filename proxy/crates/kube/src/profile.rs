@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use webhook_auth_proxy_config::{API_VERSION, Route, decode_text};
 
-use crate::manifest::{CommandLine, Object, Pod, split_image};
+use crate::manifest::{CommandLine, Object, split_image};
 
 /// The first that matches wins, so the general one comes last.
 const BUILT_IN: [&str; 10] = [
@@ -158,11 +158,8 @@ impl Profile {
         &*PARSED
     }
 
-    pub fn matches(&self, container: &Value) -> bool {
-        let (repository, command_line) = (
-            format!("/{}", split_image(container["image"].text()).0),
-            CommandLine::of(container),
-        );
+    fn matches(&self, container: &Value, command_line: &CommandLine<'_>) -> bool {
+        let repository = format!("/{}", split_image(container["image"].text()).0);
         let is_mounted = |path: &String| {
             container["volumeMounts"]
                 .items()
@@ -195,12 +192,27 @@ impl Profile {
             || self.matchers.iter().any(|matcher| matcher.image.is_some())
     }
 
-    /// Whether a built-in profile knows this pod as a webhook that registers itself.
-    pub(crate) fn any_registers(pod: &Pod<'_>) -> bool {
-        Self::built_in()
-            .iter()
-            .filter(|profile| profile.registers_itself.is_some())
-            .any(|profile| pod.containers().any(|container| profile.matches(container)))
+    /// The first that matches: of the user's `own`, and then of those built in.
+    pub(crate) fn find<'p>(own: &'p [Self], container: &Value) -> Option<&'p Self> {
+        let command_line = CommandLine::of(container);
+        let mut all = own.iter().chain(Self::built_in());
+        all.find(|profile| profile.matches(container, &command_line))
+    }
+
+    /// For a pod that registers its own hooks: the port, and how.
+    pub(crate) fn registration<'p>(
+        own: &'p [Self],
+        containers: &[Value],
+    ) -> Option<(u16, &'p Registration)> {
+        containers.iter().find_map(|container| {
+            let registration = Self::find(own, container)?.registers_itself.as_ref()?;
+            let port = registration
+                .port
+                .read(&CommandLine::of(container))?
+                .parse()
+                .ok()?;
+            Some((port, registration))
+        })
     }
 }
 

@@ -2,35 +2,45 @@
 
 use serde_json::Value;
 
-use super::Object;
+use super::object::Object;
 
-pub struct CommandLine<'a> {
+pub(crate) struct CommandLine<'a> {
     pub flags: Vec<Flag<'a>>,
     /// Flags cannot be read from it or added to it: it runs through a shell, or ends its flags with `--`.
     pub is_opaque: bool,
 }
 
-pub struct Flag<'a> {
+pub(crate) struct Flag<'a> {
     /// Without dashes.
     pub name: &'a str,
     /// With `$(VARIABLES)` filled in where the manifest has their values.
     pub value: String,
     pub place: Place,
+    /// It has a variable that stands for the pod's own address.
+    pub has_pod_address: bool,
 }
 
 /// The string that holds a flag's value: a JSON pointer from the container, and what comes before the value in it.
-pub struct Place {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Place {
     pub pointer: String,
     pub prefix: String,
 }
 
 impl<'a> CommandLine<'a> {
-    pub fn of(container: &'a Value) -> Self {
+    pub(crate) fn of(container: &'a Value) -> Self {
         let variables = container["env"].items().iter().enumerate();
         let variables: Vec<_> = variables
             .filter_map(|(index, entry)| {
                 Some((index, entry["name"].text(), entry["value"].as_str()?))
             })
+            .collect();
+        let addresses = container["env"]
+            .items()
+            .iter()
+            .filter(|entry| entry["valueFrom"]["fieldRef"]["fieldPath"] == "status.podIP");
+        let addresses: Vec<_> = addresses
+            .map(|entry| format!("$({})", entry["name"].text()))
             .collect();
         let flag = |name, value: &str, pointer, prefix| {
             let value = variables
@@ -40,6 +50,7 @@ impl<'a> CommandLine<'a> {
                 });
             Flag {
                 name,
+                has_pod_address: addresses.iter().any(|variable| value.contains(variable)),
                 value,
                 place: Place { pointer, prefix },
             }
@@ -108,27 +119,27 @@ impl<'a> CommandLine<'a> {
     }
 
     /// `name` may have its dashes.
-    pub fn all(&self, name: &str) -> impl Iterator<Item = &Flag<'a>> {
+    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &Flag<'a>> {
         self.flags
             .iter()
             .filter(move |flag| flag.name == name.trim_start_matches('-'))
     }
 
-    pub fn value(&self, name: &str) -> Option<&str> {
+    pub(crate) fn value(&self, name: &str) -> Option<&str> {
         self.all(name)
             .last()
             .map(|flag| flag.value.as_str())
             .filter(|value| !value.is_empty())
     }
 
-    pub fn mentions_port(&self, port: u16) -> bool {
+    pub(crate) fn mentions_port(&self, port: u16) -> bool {
         self.flags.iter().any(|flag| flag.port() == Some(port))
     }
 }
 
 impl Flag<'_> {
     /// From `8443`, `:8443` or `https://0.0.0.0:8443`.
-    pub fn port(&self) -> Option<u16> {
+    pub(crate) fn port(&self) -> Option<u16> {
         self.value
             .trim_end_matches('/')
             .rsplit(':')
@@ -138,7 +149,7 @@ impl Flag<'_> {
     }
 
     /// The host of such an address, if the value is one.
-    pub fn host(&self) -> Option<&str> {
+    pub(crate) fn host(&self) -> Option<&str> {
         let address = self
             .value
             .split_once("://")
@@ -149,12 +160,25 @@ impl Flag<'_> {
     }
 
     /// Whether it says to listen on this port of every address.
-    pub fn is_wildcard_on(&self, port: u16) -> bool {
+    pub(crate) fn is_wildcard_on(&self, port: u16) -> bool {
         self.port() == Some(port) && self.host().is_some_and(is_wildcard)
     }
 
+    /// Whether it says to listen on this port of the pod's address, and so not on loopback. A URL says where to call.
+    pub(crate) fn is_on_pod_address(&self, port: u16) -> bool {
+        let is_for_others = ["advertise", "url", "peer"]
+            .iter()
+            .any(|word| self.words().contains(word));
+        self.has_pod_address && self.port() == Some(port) && !is_for_others
+    }
+
+    /// For a flag that has a host alone: whether that is one which other pods reach.
+    pub(crate) fn is_public_host(&self) -> bool {
+        self.has_pod_address || (!self.value.is_empty() && is_wildcard(&self.value))
+    }
+
     /// `--clientCAFile` and `CLIENT_CA_FILE` both give `client ca file`.
-    pub fn words(&self) -> String {
+    pub(crate) fn words(&self) -> String {
         let chars: Vec<char> = self.name.chars().collect();
         let mut words = String::new();
         for (index, &c) in chars.iter().enumerate() {
@@ -177,6 +201,6 @@ impl Flag<'_> {
     }
 }
 
-pub fn is_wildcard(host: &str) -> bool {
+fn is_wildcard(host: &str) -> bool {
     matches!(host, "" | "0.0.0.0" | "::" | "[::]")
 }

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde_json::Value;
 
 /// Reading that cannot fail: what is missing or of another type is empty.
@@ -8,6 +10,7 @@ pub trait Object {
     fn kind(&self) -> &str;
     fn name(&self) -> &str;
     fn namespace(&self) -> Option<&str>;
+    fn annotation(&self, key: &str) -> Option<&str>;
 
     /// Charts often leave the namespace to `kubectl -n`, so a missing one may be any.
     fn may_be_in(&self, namespace: Option<&str>) -> bool {
@@ -16,12 +19,17 @@ pub trait Object {
             .is_none_or(|(own, other)| own == other)
     }
 
+    fn reference(&self) -> ObjectRef {
+        ObjectRef {
+            kind: self.kind().to_owned(),
+            namespace: self.namespace().map(str::to_owned),
+            name: self.name().to_owned(),
+        }
+    }
+
     /// As `Deployment demo/web`.
     fn title(&self) -> String {
-        match self.namespace() {
-            Some(namespace) => format!("{} {namespace}/{}", self.kind(), self.name()),
-            None => format!("{} {}", self.kind(), self.name()),
-        }
+        self.reference().to_string()
     }
 }
 
@@ -49,6 +57,10 @@ impl Object for Value {
         self["metadata"]["name"].text()
     }
 
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+
     fn namespace(&self) -> Option<&str> {
         self["metadata"]["namespace"]
             .as_str()
@@ -56,18 +68,43 @@ impl Object for Value {
     }
 }
 
-/// One that states the namespace wins over one that leaves it out.
-pub fn find<'a>(
-    objects: &[&'a Value],
-    kind: &str,
-    namespace: Option<&str>,
-    name: &str,
-) -> Option<&'a Value> {
-    let named = objects
+/// What tells one object from another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectRef {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// As `demo/web`.
+    pub fn path(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => format!("{namespace}/{}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.path())
+    }
+}
+
+/// Whether a list in a rule has `wanted`, or a wildcard.
+pub(crate) fn listed_in(list: &Value, wanted: &str) -> bool {
+    list.items()
         .iter()
-        .copied()
-        .filter(|object| object.kind() == kind && object.name() == name);
-    named
-        .filter(|object| object.may_be_in(namespace))
-        .max_by_key(|object| object.namespace() == namespace)
+        .any(|item| [wanted, "*", "*/*"].contains(&item.text()))
+}
+
+/// A Helm hook that exists only while its release is being deleted.
+pub(crate) fn is_for_uninstalling(object: &Value) -> bool {
+    let events = object.annotation("helm.sh/hook");
+    events.is_some_and(|events| {
+        events
+            .split(',')
+            .all(|event| event.trim().ends_with("-delete"))
+    })
 }

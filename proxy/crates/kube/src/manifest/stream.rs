@@ -21,7 +21,7 @@ pub enum ParseError {
 }
 
 /// By position in [`Stream::objects`]: the objects that take that one's place.
-pub type Changes = BTreeMap<usize, Vec<Value>>;
+pub(crate) type Changes = BTreeMap<usize, Vec<Value>>;
 
 pub struct Stream {
     documents: Vec<Document>,
@@ -65,7 +65,7 @@ impl Stream {
         objects
     }
 
-    pub fn render(&self, changes: &Changes) -> String {
+    pub(crate) fn render(&self, changes: &Changes) -> String {
         let mut out = self.byte_order_mark.to_owned();
         let mut position = 0;
         for document in &self.documents {

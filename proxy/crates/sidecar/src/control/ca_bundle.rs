@@ -183,8 +183,10 @@ fn bundle_of_hooks(source: &Value, service: &Value, aggregator: &Aggregator) -> 
             .as_str()
             .and_then(|path| aggregator.strip_prefix(path))
             .is_some();
+        let kept = source["metadata"]["annotations"][Aggregator::KEPT_BUNDLE].as_str();
         let pem = client["caBundle"]
             .as_str()
+            .or(kept)
             .and_then(|text| BASE64_STANDARD.decode(text).ok());
         if let Some(pem) = pem
             && (is_direct || is_moved)

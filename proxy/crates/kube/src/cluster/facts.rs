@@ -1,0 +1,75 @@
+use std::{collections::BTreeMap, time::SystemTime};
+
+use serde_json::Value;
+use webhook_auth_proxy_status::Status;
+
+use super::peers::Peers;
+use crate::manifest::{ParseError, Stream};
+
+/// Why manifests give no facts.
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestsError {
+    #[error("the input has no Kubernetes objects. Check the command that makes it")]
+    NoObjects,
+    #[error(transparent)]
+    Parse(#[from] ParseError),
+}
+
+/// All that was read, from a cluster or from manifests.
+pub struct Facts {
+    pub objects: Vec<Value>,
+    /// Each sidecar's `/status`, where that could be read, by the sidecar's title in its Pod.
+    pub statuses: BTreeMap<String, Status>,
+    pub peers: Peers,
+    pub is_live: bool,
+    /// Each is a resource, and for a namespaced one its namespace.
+    pub denied: Vec<(String, Option<String>)>,
+    pub not_seen: Vec<String>,
+    /// Look only at this one.
+    pub namespace: Option<String>,
+    pub now: SystemTime,
+}
+
+impl Facts {
+    pub fn new(is_live: bool, namespace: Option<String>) -> Self {
+        let (objects, statuses, denied, not_seen) = Default::default();
+        Self {
+            objects,
+            statuses,
+            peers: Peers::default(),
+            is_live,
+            denied,
+            not_seen,
+            namespace,
+            now: SystemTime::now(),
+        }
+    }
+
+    pub fn from_manifests(bytes: &[u8], namespace: Option<String>) -> Result<Self, ManifestsError> {
+        let objects: Vec<_> = Stream::parse(bytes)?
+            .objects()
+            .into_iter()
+            .filter(|object| object["kind"].is_string())
+            .cloned()
+            .collect();
+        if objects.is_empty() {
+            return Err(ManifestsError::NoObjects);
+        }
+        Ok(Self {
+            objects,
+            ..Self::new(false, namespace)
+        })
+    }
+
+    pub fn could_list(&self, resource: &str, namespace: Option<&str>) -> bool {
+        !self
+            .denied
+            .iter()
+            .any(|(denied, scope)| denied == resource && scope.as_deref() == namespace)
+    }
+
+    pub(crate) fn is_in_scope(&self, namespace: Option<&str>) -> bool {
+        let only = self.namespace.as_deref();
+        only.zip(namespace).is_none_or(|(only, own)| only == own)
+    }
+}

@@ -1,0 +1,50 @@
+//! The objects, indexed once, with hooks, workloads, sidecars and rights resolved. It is the only place that searches.
+
+mod api_service;
+mod coverage;
+mod facts;
+mod hook;
+mod index;
+mod mesh;
+mod model;
+mod named_files;
+mod network_policy;
+mod objects;
+mod packet_rules;
+mod peers;
+mod pod;
+mod registration;
+mod resolve;
+mod rights;
+mod scrape;
+mod secret;
+mod secret_index;
+mod selector;
+mod sidecar;
+mod trust;
+mod volumes;
+mod workload;
+
+pub(crate) use self::{
+    api_service::{ApiService, named_service},
+    hook::{Hook, ServiceRef},
+    mesh::{is_meshed, port_lists_without},
+    named_files::named_files,
+    network_policy::admits_port,
+    packet_rules::PacketRules,
+    pod::{Pod, WORKLOAD_KINDS, container_on, declares},
+    registration::{Suspect, suspects},
+    resolve::{Backend, Confidence, Unresolved},
+    rights::{Grant, Rights},
+    secret::{Secret, dns_names_in, serving_secret_of},
+    selector::selects,
+    sidecar::{Replica, Sidecar},
+    trust::{Distrust, decode_bundle, verify},
+    volumes::{MountedFile, SecretMount, config_maps_of, mounted_file, mounted_secrets},
+    workload::Workload,
+};
+pub use self::{
+    facts::{Facts, ManifestsError},
+    model::Cluster,
+    peers::Peers,
+};

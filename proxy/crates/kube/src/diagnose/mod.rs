@@ -1,0 +1,24 @@
+//! Which webhooks are protected, and what is wrong. Each rule is a pure function of the cluster.
+
+mod aggregator;
+mod callers;
+mod caveats;
+mod certificates;
+mod evidence;
+mod examine;
+mod exercise;
+mod exposure;
+mod health;
+mod moving;
+mod policy;
+mod reach;
+mod report;
+mod routes;
+mod safety;
+mod surroundings;
+
+pub use self::{examine::examine, report::Report};
+pub(crate) use self::{
+    reach::Reach,
+    report::{Row, Verdict},
+};

@@ -1,0 +1,135 @@
+//! What `doctor` has found.
+
+use serde::Serialize;
+use webhook_auth_proxy_status::Refused;
+
+use crate::{
+    cluster::Facts,
+    diagnostic::{Diagnostic, State},
+};
+
+#[derive(Default)]
+pub struct Report {
+    pub(crate) webhooks: Vec<Row>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    /// One for each sidecar that is not enforcing yet.
+    pub(crate) enforcement: Vec<Enforcement>,
+    /// One for each sidecar that is prepared for the aggregator, and still has a direct hook.
+    pub(crate) aggregator: Vec<Move>,
+    pub(crate) not_seen: Vec<String>,
+}
+
+impl Report {
+    /// What could not be read may hide anything.
+    pub fn is_healthy(&self) -> bool {
+        self.not_seen.is_empty()
+            && self
+                .webhooks
+                .iter()
+                .all(|row| row.state <= State::Observing)
+            && self
+                .diagnostics
+                .iter()
+                .all(|diagnostic| diagnostic.id() != "no_namespace")
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Row {
+    pub state: State,
+    /// Both are null for a workload whose hooks are not among the facts.
+    pub configuration: Option<String>,
+    pub name: Option<String>,
+    pub workloads: Vec<String>,
+    /// How many entries of `notVerified` and `risks` are about it.
+    pub caveats: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Enforcement {
+    pub workload: String,
+    pub verdict: Verdict,
+    pub because: Vec<String>,
+    pub would_refuse: Vec<RefusedCaller>,
+}
+
+/// Whether a workload's hooks can be moved to the aggregator.
+#[derive(Serialize)]
+pub(crate) struct Move {
+    pub workload: String,
+    pub verdict: Verdict,
+    pub because: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Safe,
+    Unsafe,
+    Unknown,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RefusedCaller {
+    pub pod: String,
+    pub route: String,
+    /// Who is at the caller's address now.
+    pub peer_name: Option<String>,
+    #[serde(flatten)]
+    pub latest: Refused,
+}
+
+impl RefusedCaller {
+    pub(super) fn new(pod: &str, route: &str, latest: &Refused, facts: &Facts) -> Self {
+        Self {
+            pod: pod.into(),
+            route: route.into(),
+            peer_name: facts.peers.name(latest.peer),
+            latest: latest.clone(),
+        }
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let Refused {
+            reason,
+            last_seen,
+            peer,
+            path,
+            ..
+        } = &self.latest;
+        let count = if self.latest.forwarded {
+            self.latest.count
+        } else {
+            self.latest.count.saturating_sub(self.latest.observed)
+        };
+        let who = self
+            .latest
+            .subject
+            .as_deref()
+            .unwrap_or("an unverified caller");
+        let mut text = format!(
+            "{count} x {reason} at {}, last at {last_seen}: {who} from {peer}",
+            self.pod
+        );
+        text.extend(self.peer_name.iter().map(|name| format!(" ({name})")));
+        text += &format!(" to {path}");
+        if self.latest.relayed {
+            text += ", with the headers of a relayed call";
+        }
+        text.extend(
+            self.latest
+                .certificate
+                .iter()
+                .map(|shown| format!(", showing {shown}")),
+        );
+        text.extend(
+            self.latest
+                .received
+                .iter()
+                .map(|what| format!("; received {what}")),
+        );
+        text
+    }
+}

@@ -1,0 +1,191 @@
+//! One connection to an API server, for callers that do not run asynchronously.
+
+use std::{path::Path, time::Duration};
+
+use kube::{
+    api::{GetParams, ListParams},
+    config::{Config, KubeConfigOptions, Kubeconfig},
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
+use webhook_auth_proxy_status::clip;
+
+use super::Resource;
+
+const PAGE_SIZE: u32 = 500;
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Why a request gave nothing.
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("cannot find a cluster: {0}. Name one with --kubeconfig and --context")]
+    NoCluster(String),
+    /// The server's answer.
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("cannot reach {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("no answer came within {} s", .0.as_secs())]
+    TimedOut(Duration),
+    #[error("the answer is not what this release expects: {0}")]
+    Unexpected(serde_json::Error),
+    #[error("cannot list {resource}: {error}")]
+    List { resource: String, error: Box<Self> },
+}
+
+impl ClientError {
+    pub(crate) fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::List { error, .. } => error.code(),
+            _ => None,
+        }
+    }
+}
+
+pub struct Client {
+    pub(super) runtime: Runtime,
+    pub(super) client: kube::Client,
+    pub server: String,
+}
+
+impl Client {
+    /// Finds the cluster as kubectl does.
+    pub fn connect(context: Option<&str>, kubeconfig: Option<&Path>) -> Result<Self, ClientError> {
+        let no_cluster = |error: &dyn std::error::Error| ClientError::NoCluster(with_causes(error));
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| no_cluster(&error))?;
+        let options = KubeConfigOptions {
+            context: context.map(str::to_owned),
+            ..KubeConfigOptions::default()
+        };
+        let (client, server) = runtime.block_on(async {
+            let mut config = match (kubeconfig, context) {
+                (None, None) => Config::infer().await.map_err(|error| no_cluster(&error))?,
+                _ => {
+                    let file = kubeconfig
+                        .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+                        .map_err(|error| no_cluster(&error))?;
+                    Config::from_custom_kubeconfig(file, &options)
+                        .await
+                        .map_err(|error| no_cluster(&error))?
+                }
+            };
+            let server = config
+                .cluster_url
+                .to_string()
+                .trim_end_matches('/')
+                .to_owned();
+            // A refusal is an answer here, and a sidecar that is down gives 503.
+            config.default_retry = false;
+            let client = kube::Client::try_from(config);
+            Ok::<_, ClientError>((client.map_err(|error| no_cluster(&error))?, server))
+        })?;
+        Ok(Self {
+            runtime,
+            client,
+            server,
+        })
+    }
+
+    pub(super) async fn send<T: DeserializeOwned>(
+        &self,
+        request: Result<http::Request<Vec<u8>>, impl std::error::Error>,
+        patience: Duration,
+    ) -> Result<T, ClientError> {
+        let unreachable = |error: &dyn std::error::Error| ClientError::Unreachable {
+            server: self.server.clone(),
+            cause: with_causes(error),
+        };
+        let request = request.map_err(|error| unreachable(&error))?;
+        match tokio::time::timeout(patience, self.client.request_text(request)).await {
+            Ok(Ok(text)) => serde_json::from_str(&text).map_err(ClientError::Unexpected),
+            Ok(Err(kube::Error::Api(status))) => Err(ClientError::Refused {
+                code: status.code,
+                message: status
+                    .message
+                    .lines()
+                    .map(clip)
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            }),
+            Ok(Err(error)) => Err(unreachable(&error)),
+            Err(_) => Err(ClientError::TimedOut(patience)),
+        }
+    }
+
+    pub(super) async fn pages(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        parameters: ListParams,
+    ) -> Result<Vec<Value>, ClientError> {
+        let (mut parameters, mut objects) = (parameters.limit(PAGE_SIZE), Vec::new());
+        loop {
+            let page = self
+                .send::<Value>(resource.requests(namespace).list(&parameters), PATIENCE)
+                .await;
+            let mut page = page.map_err(|error| ClientError::List {
+                resource: resource.plural.clone(),
+                error: error.into(),
+            })?;
+            let items = page
+                .get_mut("items")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
+            // A list's items do not say what they are.
+            objects.extend(items.filter(|item| item.is_object()).map(|item| {
+                item["apiVersion"] = resource.api_version.as_str().into();
+                item["kind"] = resource.kind.as_str().into();
+                item.take()
+            }));
+            match page["metadata"]["continue"].as_str() {
+                Some(token) if !token.is_empty() => parameters = parameters.continue_token(token),
+                _ => return Ok(objects),
+            }
+        }
+    }
+
+    pub(crate) fn list(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        parameters: ListParams,
+    ) -> Result<Vec<Value>, ClientError> {
+        self.runtime
+            .block_on(self.pages(resource, namespace, parameters))
+    }
+
+    /// `None` if there is none of that name.
+    pub(crate) fn get(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Value>, ClientError> {
+        let request = resource
+            .requests(namespace)
+            .get(name, &GetParams::default());
+        match self.runtime.block_on(self.send(request, PATIENCE)) {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+/// The first message is often only "client error".
+fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in
+        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string)
+    {
+        if !text.contains(&cause) {
+            text += &format!(": {cause}");
+        }
+    }
+    text
+}

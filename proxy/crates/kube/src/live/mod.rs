@@ -1,0 +1,8 @@
+//! Reads and writes a cluster, with the user's own rights.
+
+mod client;
+mod gather;
+mod resource;
+
+pub use self::client::{Client, ClientError};
+pub(crate) use self::resource::Resource;

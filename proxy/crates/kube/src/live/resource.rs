@@ -1,0 +1,45 @@
+//! Where the API server keeps a kind of object.
+
+use serde_json::Value;
+
+use crate::manifest::Object;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Resource {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+}
+
+impl Resource {
+    /// Kubernetes' own kinds all form their plural by rule.
+    pub(crate) fn new(api_version: &str, kind: &str) -> Self {
+        let plural =
+            kube::api::ApiResource::from_gvk(&kube::api::GroupVersionKind::gvk("", "", kind))
+                .plural;
+        Self {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            plural,
+        }
+    }
+
+    pub(crate) fn of(object: &Value) -> Self {
+        Self::new(object["apiVersion"].text(), object.kind())
+    }
+
+    pub(super) fn requests(&self, namespace: Option<&str>) -> kube::core::Request {
+        let root = if self.api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        let scope = namespace
+            .map(|namespace| format!("/namespaces/{namespace}"))
+            .unwrap_or_default();
+        kube::core::Request::new(format!(
+            "/{root}/{}{scope}/{}",
+            self.api_version, self.plural
+        ))
+    }
+}

@@ -1,0 +1,89 @@
+//! The NetworkPolicy that closes the webhook's own port.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{edits::Injection, target::Target};
+use crate::{cluster::admits_port, manifest::Object};
+
+/// Why a NetworkPolicy would not close the port.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PolicyError {
+    #[error(
+        "{policy} admits port {port}, and policies only add up. Remove that port from it, or use --close-bypass redirect"
+    )]
+    AlreadyAdmitted { policy: String, port: u16 },
+}
+
+/// Policies only add up, so a pod gets one, which takes the place of any that an earlier step made.
+pub(super) fn add(
+    target: &Target<'_>,
+    closed: &[u16],
+    injection: &mut Injection,
+) -> Result<(), PolicyError> {
+    let is_closing =
+        |object: &Value| object.kind() == "NetworkPolicy" && !object.name().ends_with("-metrics");
+    let earlier = injection.generated.iter().position(is_closing);
+    let earlier = earlier.map(|index| injection.generated.remove(index));
+    injection.generated.push(generate(
+        target,
+        closed,
+        &injection.ports,
+        earlier.as_ref(),
+    )?);
+    Ok(())
+}
+
+/// The policy that closes `closed`. `earlier` is the one for the pod's other sidecars.
+fn generate(
+    target: &Target<'_>,
+    closed: &[u16],
+    sidecar_ports: &[u16],
+    earlier: Option<&Value>,
+) -> Result<Value, PolicyError> {
+    let existing = target.workload.policies("Ingress");
+    for &port in closed {
+        if let Some(open) = existing
+            .iter()
+            .find(|policy| admits_port(policy, &target.pod, port))
+        {
+            return Err(PolicyError::AlreadyAdmitted {
+                policy: open.title(),
+                port,
+            });
+        }
+    }
+    // The first policy for a pod closes every port, so it must open again those that the pod is known to serve.
+    let declared = target
+        .pod
+        .containers()
+        .flat_map(|container| container["ports"].items())
+        .map(|entry| (entry["containerPort"].port(), entry));
+    let served = target
+        .workload
+        .service_ports()
+        .map(|(_, entry, port)| (Some(port), entry));
+    let kept = declared
+        .chain(served)
+        .filter(|_| existing.is_empty())
+        .filter_map(|(port, entry)| Some((entry["protocol"].as_str().unwrap_or("TCP"), port?)));
+    let stays_closed = |port: u16| {
+        closed.contains(&port)
+            || earlier.is_some_and(|policy| !admits_port(policy, &target.pod, port))
+    };
+    let open: BTreeSet<_> = kept
+        .filter(|&(protocol, port)| protocol != "TCP" || !stays_closed(port))
+        .chain(sidecar_ports.iter().map(|&port| ("TCP", port)))
+        .collect();
+    let ports: Vec<_> = open
+        .iter()
+        .map(|(protocol, port)| json!({"protocol": protocol, "port": port}))
+        .collect();
+    let spec = json!({"podSelector": target.selector(), "policyTypes": ["Ingress"], "ingress": [{"ports": ports}]});
+    Ok(target.generated(
+        "networking.k8s.io/v1",
+        "NetworkPolicy",
+        &json!({"spec": spec}),
+    ))
+}

@@ -1,0 +1,218 @@
+//! The policy that moves a webhook's hooks to the aggregator whenever they are written, and the one that moves them back.
+
+use serde_json::{Value, json};
+use webhook_auth_proxy_config::Aggregator;
+
+use super::cel::{Policy, add, annotate, literal, remove, segment};
+use crate::{
+    cluster::ServiceRef,
+    manifest::ObjectRef,
+    names::{API_SERVICE_CONDITION, KEPT_BUNDLE},
+    plan::{Injection, Move, api_service_exemption},
+    settings::PolicyVersion,
+};
+
+/// What Kubernetes takes as a Service's path. A `url` may have any.
+const SERVICE_PATH: &str = "^(/[a-z0-9]+([-]+[a-z0-9]+|[.][a-z0-9]+)*)*/?$";
+const HOOKS: &str = "object.?webhooks.orValue([])";
+const SERVICE: &str = "hook.clientConfig.service";
+const PATH: &str = "hook.clientConfig.service.?path.orValue('')";
+const CONDITIONS: &str = "hook.?matchConditions.orValue([])";
+
+/// Empty if the move needs none.
+pub(crate) fn hold(injection: &Injection, one: &Move) -> Vec<Value> {
+    let Some(hold) = &one.hold else {
+        return Vec::new();
+    };
+    let (is_moved, is_ours) = (is_moved(&one.group), is_ours(one));
+    let (mut condition, mut mutations) = (format!("{HOOKS}.exists(hook, {is_ours})"), Vec::new());
+    if !hold.restores_for.is_empty() {
+        let dropped = format!(
+            "(request.userInfo.username in {} && oldObject != null ? oldObject.?webhooks.orValue([]) : [])\n  .filter(hook, {is_moved} && !{HOOKS}.exists(kept, kept.name == hook.name))",
+            json!(hold.restores_for)
+        );
+        condition += &format!(" ||\nsize({dropped}) > 0");
+        mutations.push(format!(
+            "(has(object.webhooks) ? [] : [{}]) +\n{dropped}.map(hook, {})",
+            add("'/webhooks'", "[]"),
+            add("'/webhooks/-'", "hook")
+        ));
+    }
+    mutations.push(for_each_hook(
+        &is_ours,
+        &point_at_aggregator(&one.group, PATH),
+    ));
+    if !one.origins.is_empty() {
+        let path = "url(hook.clientConfig.url).getEscapedPath()";
+        let has_our_url = format!(
+            "has(hook.clientConfig.url) && {}.exists(origin, (hook.clientConfig.url + '/').startsWith(origin + '/')) && {path}.matches('{SERVICE_PATH}')",
+            json!(one.origins)
+        );
+        condition += &format!(" ||\n{HOOKS}.exists(hook, {has_our_url})");
+        let patches = [
+            point_at_aggregator(&one.group, path),
+            remove(field("clientConfig/url")),
+        ];
+        mutations.push(
+            patches
+                .map(|patch| for_each_hook(&has_our_url, &patch))
+                .join(" +\n"),
+        );
+    }
+    mutations.push(exempt_api_services(&one.group));
+    if one.drops_bundle {
+        let has_bundle = format!("{is_moved} && hook.clientConfig.?caBundle.orValue('') != ''");
+        let keep = annotate(
+            KEPT_BUNDLE,
+            format!("{HOOKS}.filter(hook, {has_bundle})[0].clientConfig.caBundle"),
+        );
+        let take_off = for_each_hook(&has_bundle, &remove(field("clientConfig/caBundle")));
+        mutations.push(format!(
+            "{HOOKS}.exists(hook, {has_bundle}) ?\n{keep} +\n{take_off} : []"
+        ));
+    }
+    policy(
+        &one.group,
+        &injection.workload,
+        hold.version,
+        condition,
+        mutations,
+    )
+    .into()
+}
+
+/// It takes the place of the policy that holds them.
+pub(crate) fn release(
+    group: &str,
+    service: &ServiceRef,
+    workload: &ObjectRef,
+    version: PolicyVersion,
+) -> [Value; 2] {
+    let (is_moved, prefix, root) = (
+        is_moved(group),
+        format!("/apis/{group}/v1"),
+        Aggregator::ROOT,
+    );
+    let path = format!("{PATH}.replace('{prefix}', '', 1).replace('{root}', '', 1)");
+    let direct = literal(
+        &json!({"name": service.name, "namespace": service.namespace, "port": service.port}),
+    );
+    let exemption = format!("{CONDITIONS}.map(one, one.name).indexOf('{API_SERVICE_CONDITION}')");
+    let kept = format!("object.metadata.?annotations[?'{KEPT_BUNDLE}']");
+    let patches = [
+        for_each_hook(
+            &format!("{is_moved} && {exemption} >= 0"),
+            &remove(format!(
+                "{} + string({exemption})",
+                field("matchConditions/")
+            )),
+        ),
+        for_each_hook(
+            &format!("{is_moved} && !has(hook.clientConfig.caBundle) && {kept}.hasValue()"),
+            &add(field("clientConfig/caBundle"), format!("{kept}.value()")),
+        ),
+        format!(
+            "({kept}.hasValue() ? [{}] : [])",
+            remove(format!("'/metadata/annotations/{}'", segment(KEPT_BUNDLE)))
+        ),
+        for_each_hook(&is_moved, &add(field("clientConfig/service"), direct)),
+        for_each_hook(
+            &format!("{is_moved} && {path} != ''"),
+            &add(field("clientConfig/service/path"), &path),
+        ),
+    ];
+    policy(
+        group,
+        workload,
+        version,
+        format!("{HOOKS}.exists(hook, {is_moved})"),
+        vec![patches.join(" +\n")],
+    )
+}
+
+fn policy(
+    group: &str,
+    workload: &ObjectRef,
+    version: PolicyVersion,
+    condition: String,
+    mutations: Vec<String>,
+) -> [Value; 2] {
+    let constraints = json!({"resourceRules": [{
+        "apiGroups": ["admissionregistration.k8s.io"],
+        "apiVersions": ["v1"],
+        "operations": ["CREATE", "UPDATE"],
+        "resources": ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"],
+    }]});
+    // Its condition sees every product's configurations, and must never block one. A hook that it misses has no credential.
+    Policy {
+        name: group.to_owned(),
+        workload,
+        version,
+        constraints,
+        condition,
+        fails_closed: false,
+        mutations,
+    }
+    .objects()
+}
+
+fn is_moved(group: &str) -> String {
+    format!("has({SERVICE}) && ({PATH} + '/').startsWith('/apis/{group}/v1/')")
+}
+
+/// A product that rewrites a moved hook may leave only its path, or only its name, to know it by.
+fn is_ours(one: &Move) -> String {
+    let (name, namespace) = (json!(one.service.name), json!(one.service.namespace));
+    let known: Vec<_> = one
+        .hooks
+        .iter()
+        .map(|hook| format!("{}/{}", hook.owner.name, hook.name))
+        .collect();
+    let ways = [
+        format!(
+            "{SERVICE}.name == {name} && {SERVICE}.namespace == {namespace} && {SERVICE}.port in {}",
+            json!(one.ports)
+        ),
+        format!("({PATH} + '/').startsWith('/apis/{}/v1/')", one.group),
+        format!(
+            "object.metadata.?name.orValue('') + '/' + hook.name in {} &&\n    ({SERVICE}.name == 'kubernetes' && {SERVICE}.namespace in [{namespace}, 'default'] || {SERVICE}.name == {name} && {SERVICE}.namespace == 'default')",
+            json!(known)
+        ),
+    ];
+    format!("has({SERVICE}) && (\n    {})", ways.join(" ||\n    "))
+}
+
+/// A path that has the group's prefix keeps it, so a second pass changes nothing.
+fn point_at_aggregator(group: &str, path: &str) -> String {
+    let (prefix, root) = (format!("/apis/{group}/v1"), Aggregator::ROOT);
+    let moved = format!(
+        "[{path}].map(path, path.startsWith('{prefix}') ? path.substring({}) : path)\n    .map(path, '{prefix}' + (path in ['', '/'] ? '{root}' : '') + path)[0]",
+        prefix.len()
+    );
+    add(
+        field("clientConfig/service"),
+        format!(
+            "{{'name': dyn('kubernetes'), 'namespace': dyn('default'), 'port': dyn(443),\n    'path': dyn({moved})}}"
+        ),
+    )
+}
+
+/// What the plan decides for the hooks that it sees, for those that are written later.
+fn exempt_api_services(group: &str) -> String {
+    let covers = "hook.?rules.orValue([]).exists(rule, rule.?apiGroups.orValue([]).exists(group, group in ['*', 'apiregistration.k8s.io']) &&\n    rule.?resources.orValue([]).exists(resource, resource.split('/')[0] in ['*', 'apiservices']))";
+    let lacks_it = format!("!{CONDITIONS}.exists(one, one.name == '{API_SERVICE_CONDITION}')");
+    let needs_it = format!(
+        "{} && hook.failurePolicy == 'Fail' && {lacks_it} &&\n    {covers}",
+        is_moved(group)
+    );
+    let conditions = format!("{CONDITIONS} + [dyn({})]", api_service_exemption(group));
+    for_each_hook(&needs_it, &add(field("matchConditions"), conditions))
+}
+
+fn field(path: &str) -> String {
+    format!("'/webhooks/' + string(index) + '/{path}'")
+}
+
+fn for_each_hook(condition: &str, patch: &str) -> String {
+    format!("{HOOKS}.transformList(index, hook,\n  {condition},\n  {patch})")
+}
