@@ -6,22 +6,28 @@
 //!
 //! The allocator keeps most of what a wave frees. All waves meet one process, so memory that is not used again adds up.
 
-use std::{future::ready, io::Write};
+use std::io::Write;
 
 use integration::*;
+use tokio::sync::RwLock;
 
 use crate::heavy_client::{HeavyClient, Stream};
 
 // The default limits, and the sizes at which a body changes its lane in the budget.
 const CONNECTIONS: usize = 1024;
 const MAX_HEADER_SIZE: usize = 64 << 10;
+const MAX_HEADERS: usize = 1024;
 const MAX_CONVERSION_SIZE: usize = 64 << 20;
 const TINY: usize = 16 << 10;
 const SMALL: usize = 256 << 10;
 const SMALL_LANE: usize = 8 << 20;
+const GROWING_LANE: usize = 16 << 20;
 
 /// Less than this share of the stated figure means that the figure or this benchmark is out of date.
 const NEARLY: f64 = 0.85;
+
+/// The webhook answers nobody while this is locked for writing.
+static WEBHOOK: RwLock<()> = RwLock::const_new(());
 
 #[derive(Clone, Copy, Debug)]
 enum Stall {
@@ -29,6 +35,8 @@ enum Stall {
     AwaitingBudget,
     /// The body needs no room, and its trailers never end.
     InTrailers,
+    /// The webhook has yet to answer, so the headers are held twice, and the next request is already there.
+    AwaitingWebhook,
     /// An answer of 1 MB is never read, and the next request is already there.
     UnreadAnswer,
 }
@@ -37,7 +45,11 @@ pub(crate) fn run() {
     let stated = stated_figure();
     let (stage, answer) = (Stage::default(), Reply::new(vec![b' '; 1_000_000].into()));
     let webhook = block_on(TestServer::tcp("127.0.0.1:0", None, move |_| {
-        ready(answer.clone())
+        let answer = answer.clone();
+        async move {
+            drop(WEBHOOK.read().await);
+            answer
+        }
     }))
     .unwrap();
     // The longer timeout raises no bound. It lets a slow machine get there.
@@ -53,6 +65,7 @@ pub(crate) fn run() {
     for stall in [
         Stall::AwaitingBudget,
         Stall::InTrailers,
+        Stall::AwaitingWebhook,
         Stall::UnreadAnswer,
     ] {
         wave(stall, &client, &proxy);
@@ -77,8 +90,9 @@ fn wave(stall: Stall, client: &HeavyClient, proxy: &Proxy) {
     let ended_before = ended_calls();
     let connect = |_| client.connect(proxy.address()).unwrap();
     let mut connections: Vec<_> = (0..CONNECTIONS).map(connect).collect();
-    let (holders, others) = connections.split_at_mut(1 + SMALL_LANE / SMALL);
+    let (holders, others) = connections.split_at_mut(2 + SMALL_LANE / SMALL);
     fill_budget(proxy, holders);
+    let silence = matches!(stall, Stall::AwaitingWebhook).then(|| WEBHOOK.blocking_write());
     let bytes = stall.bytes();
     for connection in others {
         send(connection, &bytes);
@@ -91,7 +105,7 @@ fn wave(stall: Stall, client: &HeavyClient, proxy: &Proxy) {
     );
     assert_eq!(ended_calls(), ended_before, "{stall:?}: a call has ended");
 
-    drop(connections);
+    drop((connections, silence));
     await_no_connections(proxy);
     let after = settled_memory(proxy);
     println!("memory, {stall:?}: {held:.0} MiB held, {after:.0} after");
@@ -113,15 +127,19 @@ fn send(stream: &mut Stream, bytes: &[u8]) {
     stream.flush().unwrap();
 }
 
-/// One body takes the whole budget, and the rest take the lane for small ones. Each lacks its last byte.
+/// One body takes the lane for chunked ones, one the whole budget, and the rest the lane for small ones. Each lacks its end.
 fn fill_budget(proxy: &Proxy, holders: &mut [Stream]) {
+    let (growing, holders) = holders.split_first_mut().unwrap();
+    let bytes = with_largest_headers(conversion(GROWING_LANE).chunked()).bytes();
+    send(growing, &bytes[..bytes.len() - "\r\n0\r\n\r\n".len()]);
     let sizes = std::iter::once(MAX_CONVERSION_SIZE).chain(std::iter::repeat(SMALL));
     for (connection, size) in holders.iter_mut().zip(sizes) {
         let bytes = with_largest_headers(conversion(size)).bytes();
         send(connection, &bytes[..bytes.len() - 1]);
     }
     eventually("the budget is full", || {
-        proxy.metric("buffered_bytes", &[]) == (MAX_CONVERSION_SIZE + SMALL_LANE) as f64
+        proxy.metric("buffered_bytes", &[])
+            == (GROWING_LANE + MAX_CONVERSION_SIZE + SMALL_LANE) as f64
     });
 }
 
@@ -139,7 +157,9 @@ impl Stall {
                 bytes.extend(format!("X-Trailer: {}", "a".repeat(MAX_HEADER_SIZE - 100)).bytes());
                 bytes
             }
-            Self::UnreadAnswer => with_largest_headers(conversion(TINY)).bytes().repeat(2),
+            Self::AwaitingWebhook | Self::UnreadAnswer => {
+                with_largest_headers(conversion(TINY)).bytes().repeat(2)
+            }
         }
     }
 }
@@ -151,12 +171,12 @@ fn conversion(size: usize) -> Call {
     Call::post("", [start, &filler, end].concat())
 }
 
-/// Nearly the hundred that are allowed. A name is copied when it is parsed, so the bytes are in the names.
+/// As many as are allowed, with the call's own three. A name is copied when it is parsed, so the bytes are in the names.
 fn with_largest_headers(call: Call) -> Call {
-    const COUNT: usize = 96;
-    let filler = "a".repeat((MAX_HEADER_SIZE - 200) / COUNT - "00: 1\r\n".len());
+    const COUNT: usize = MAX_HEADERS - 3;
+    let filler = "a".repeat((MAX_HEADER_SIZE - 200) / COUNT - "0000: 1\r\n".len());
     (0..COUNT).fold(call.target("/convert?timeout=60s"), |call, index| {
-        call.header(&format!("{index:02}{filler}"), "1")
+        call.header(&format!("{index:04}{filler}"), "1")
     })
 }
 

@@ -90,7 +90,9 @@ async fn converse<F: Future<Output = Reply>>(
         let body = body.collect().await?.to_bytes();
         Ok::<_, hyper::Error>(handler(Request::from_parts(head, body)).await)
     });
+    // Above what the proxy passes on.
     let _ = http1::Builder::new()
+        .max_headers(2048)
         .serve_connection(TokioIo::new(stream), service)
         .await;
 }
