@@ -28,7 +28,7 @@ fn as_built_the_slim_image_is_small_and_has_no_tools() {
     let archive = work("images/localhost-webhook-auth-proxy-test-slim.tar");
     let size = archive.metadata().unwrap().len();
     println!("the slim image is {size} bytes, uncompressed");
-    assert!(size <= 15_000_000);
+    assert!(size <= 11_500_000);
     let asked = run(
         Command::new(work("slim/webhook-auth-proxy")).arg("inject"),
         "",
