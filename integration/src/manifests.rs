@@ -195,15 +195,11 @@ pub struct Report(pub Value);
 pub fn doctor(args: &[&str], stdin: &str) -> Report {
     let ran = cli(&[&["doctor", "-o", "json"], args].concat(), stdin);
     let report = Report(serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}")));
-    assert_eq!(
-        ran.code,
-        i32::from(
-            report
-                .states()
-                .iter()
-                .any(|state| ["unprotected", "broken"].contains(state))
-        )
-    );
+    let is_well = |state: &&str| ["protected", "observing"].contains(state);
+    let is_healthy = report.states().iter().all(is_well)
+        && report.0["notSeen"] == json!([])
+        && !report.ids().contains(&"no_namespace");
+    assert_eq!(ran.code, i32::from(!is_healthy));
     report
 }
 
