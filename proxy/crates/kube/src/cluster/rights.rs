@@ -35,6 +35,8 @@ pub(super) struct Roles<'a> {
     unbound_writes: HashSet<(&'static str, Option<&'a str>)>,
     unbound_resources: HashSet<&'static str>,
     has_unbound_creator: bool,
+    /// The same for all Jobs together, by their own roles.
+    job_writes: HashSet<(&'static str, Option<String>)>,
 }
 
 impl<'a> Roles<'a> {
@@ -88,7 +90,33 @@ impl<'a> Roles<'a> {
         unbound
             .flat_map(|role| role["rules"].items())
             .for_each(|rule| roles.note_unbound(rule));
+        roles.job_writes = roles.writes_of_jobs(objects);
         roles
+    }
+
+    fn writes_of_jobs(&self, objects: &Objects<'a>) -> HashSet<(&'static str, Option<String>)> {
+        let (mut writes, mut accounts) = (HashSet::new(), HashSet::new());
+        for job in objects.of_kind("Job", None) {
+            let pod = Pod::of(job);
+            if !accounts.insert((job.namespace(), pod.service_account())) {
+                continue;
+            }
+            let rights = self.of(&pod, job.namespace(), objects);
+            // No object has an empty name, so only a rule for any name allows it.
+            let names: HashSet<_> = rights.named_objects().chain([""]).collect();
+            for resource in CONFIGURATIONS.into_iter().chain([DEFINITIONS]) {
+                let may_change = |name: &&&str| {
+                    ["update", "patch"]
+                        .iter()
+                        .any(|verb| rights.may(verb, resource, Some(name)).is_some())
+                };
+                let allowed = names.iter().filter(may_change);
+                writes.extend(
+                    allowed.map(|name| (resource, (!name.is_empty()).then(|| (*name).to_owned()))),
+                );
+            }
+        }
+        writes
     }
 
     fn note_unbound(&mut self, rule: &'a Value) {
@@ -186,6 +214,17 @@ impl<'a> Rights<'a> {
             &format!("{}s", object.kind().to_lowercase()),
             Some(object.name()),
         )
+    }
+
+    /// The same, for any Job among the manifests.
+    pub(crate) fn may_a_job_write(&self, object: &Value) -> bool {
+        let resource = format!("{}s", object.kind().to_lowercase());
+        let mut known = CONFIGURATIONS.into_iter().chain([DEFINITIONS]);
+        known.find(|own| *own == resource).is_some_and(|resource| {
+            [None, Some(object.name().to_owned())]
+                .into_iter()
+                .any(|name| self.roles.job_writes.contains(&(resource, name)))
+        })
     }
 
     pub(crate) fn may_write_definitions(&self) -> bool {

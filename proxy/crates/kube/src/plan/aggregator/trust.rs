@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::error::AggregatorError;
 use crate::{
-    cluster::{Grant, Hook, Pod, decode_bundle},
+    cluster::{Grant, Hook, decode_bundle},
     manifest::Object,
     plan::target::Target,
 };
@@ -98,15 +98,8 @@ fn injector_of(hook: &Hook<'_>) -> Map<String, Value> {
         .collect()
 }
 
-/// Whether the input lets the workload, or a Job that speaks of the hook's object or Service, write that object.
+/// Whether the input lets the workload, or a Job, write the hook's object.
 fn is_writable(hook: &Hook<'_>, target: &Target<'_>) -> bool {
-    let (cluster, namespace) = (target.cluster, target.namespace.as_deref());
-    let names = [hook.owner.name()]
-        .into_iter()
-        .chain(hook.service.as_ref().map(|service| service.name.as_str()));
-    let jobs = names
-        .flat_map(|name| cluster.secrets().jobs_naming(name, namespace))
-        .map(|(job, _)| Pod::of(job));
-    let mut writers = [target.pod].into_iter().chain(jobs);
-    writers.any(|pod| cluster.rights(&pod, namespace).may_write(hook.owner) > Some(Grant::Perhaps))
+    let rights = target.rights();
+    rights.may_write(hook.owner) > Some(Grant::Perhaps) || rights.may_a_job_write(hook.owner)
 }
