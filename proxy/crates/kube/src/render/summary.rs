@@ -7,7 +7,7 @@ use std::{
 
 use super::style::{Colour, Style, plain};
 use crate::{
-    diagnostic::{Diagnostic, Level},
+    diagnostic::{Diagnostic, Level, Problem},
     manifest::ObjectRef,
     plan::{Certificate, Change, Keys, Plan, Way},
     settings::{CloseBypass, PolicyVersion},
@@ -62,7 +62,7 @@ impl Summary {
         Self { blocks, notes }
     }
 
-    /// Of the `diagnosis` of its result, only what concerns the plan's workloads is kept.
+    /// Of the `diagnosis` of its result, only what concerns the plan's workloads, or is left open beside them, is kept.
     pub(crate) fn of_plan(
         plan: &Plan,
         mut diagnosis: Vec<Diagnostic>,
@@ -78,7 +78,18 @@ impl Summary {
                 .as_ref()
                 .is_some_and(|title| titles.contains(title))
         };
-        diagnosis.retain(|one| is_planned(one) || one.level() == Level::Assumption);
+        let hooks = plan.injections.iter().flat_map(|one| &one.hooks);
+        let hooks: HashSet<_> = hooks.map(|(_, name)| name.as_str()).collect();
+        let is_left_open = |one: &Diagnostic| match one.problem {
+            // A hook's title ends in its name.
+            Problem::NoSidecar { .. } => one
+                .subject
+                .rsplit_once(' ')
+                .is_some_and(|(_, name)| hooks.contains(name)),
+            Problem::Registers {} | Problem::LeadsNowhere { .. } => true,
+            _ => one.level() == Level::Assumption,
+        };
+        diagnosis.retain(|one| is_planned(one) || is_left_open(one));
         let said: HashSet<_> = diagnosis
             .iter()
             .map(|one| (one.workload.clone(), one.problem.clone()))
