@@ -190,6 +190,7 @@ fn describe(change: &Change) -> String {
             format!("sidecar on port {port}, in {}; {webhook}", mode.as_str())
         }
         Change::Image(image) => format!("image {image}"),
+        Change::Profile { name, container } if name.is_empty() => format!("container {container}"),
         Change::Profile { name, container } => format!("container {container}, with the profile {name}"),
         Change::Routes(routes) => format!("routes: {}", routes.join(", ")),
         Change::Certificate(Certificate::Mounted { secret, keys: Keys::Named { cert, key } }) => format!("certificate from Secret {secret}: {cert} and {key}"),
