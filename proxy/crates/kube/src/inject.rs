@@ -114,7 +114,16 @@ fn run(
         &Scope::new(&options.workloads, restored.records()),
         &restored.settings(),
     )?;
-    let (changes, dropped) = render::injected(restored, cluster, &plan)?;
+    let (changes, mut dropped) = render::injected(restored, cluster, &plan)?;
+    // A chart is rendered afresh, so only the flag tells that a cluster may have an APIService.
+    if options.settings.aggregator == Some(Stage::Off) && restored.undone.is_empty() {
+        dropped.extend(plan.injections.iter().map(|one| {
+            Problem::ApiServiceLeftBehind {
+                workload: one.workload.path(),
+            }
+            .about(one.workload.to_string())
+        }));
+    }
     let output = restored
         .input
         .iter()

@@ -1,6 +1,6 @@
 //! Manifests as they would be had they never been injected.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
@@ -134,10 +134,14 @@ impl<'a> Restored<'a> {
 /// A warning for generated objects that an output no longer has. `kubectl apply` would leave them in the cluster.
 pub(crate) fn left_behind(objects: &[&Value], workload: &ObjectRef) -> Vec<Diagnostic> {
     let titles: Vec<_> = objects.iter().map(|object| object.title()).collect();
-    let kinds: HashSet<_> = objects.iter().map(|object| object.kind()).collect();
-    let problem = if kinds.contains("APIService") || kinds.contains("MutatingAdmissionPolicy") {
+    let find = |kind| objects.iter().find(|object| object.kind() == kind);
+    let problem = if find("APIService").is_some() {
         Some(Problem::ApiServiceLeftBehind {
             workload: workload.path(),
+        })
+    } else if let Some(policy) = find("MutatingAdmissionPolicy") {
+        Some(Problem::PolicyLeftBehind {
+            policy: policy.title(),
         })
     } else {
         (!titles.is_empty()).then(|| Problem::LeftBehind {

@@ -279,7 +279,10 @@ catalogue! {
     }
     "left_behind" Rollout "`kubectl apply` deletes nothing. An APIService that outlives its sidecar keeps every namespace from finishing deletion." {
         LeftBehind { objects: String } "a cluster keeps {objects}", fix: "Delete them once the pods have rolled.";
-        ApiServiceLeftBehind { workload: String } "its APIService must leave a cluster first: run `webhook-auth-proxy unprotect {workload}`", fix: "Apply this output only after that.";
+        PolicyLeftBehind { policy: String } "in a cluster, {policy} keeps the hooks moved",
+            fix: "Delete it and its binding before you apply this output. Then restart a product that writes its own hooks.";
+        ApiServiceLeftBehind { workload: String } "where a cluster has its APIService, run `webhook-auth-proxy unprotect` first",
+            fix: "Run `webhook-auth-proxy unprotect {workload}`, and apply this output only after that.";
     }
     "unused_route" Note "Nothing calls a route. Those from the product's profile are not reported." {
         UnusedRoute { routes: String } "nothing calls {routes}", fix: "Look for a typing mistake, or remove a route that no hook will need.";
