@@ -257,7 +257,7 @@ catalogue! {
             fix: "Some seconds after applying, run: kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o name | xargs kubectl patch --type merge -p '{{}}'";
     }
     "needs_net_admin" Rollout "The redirect's init container runs as root with `NET_ADMIN`, which the baseline level and OpenShift forbid." {
-        NeedsNetAdmin { image: String } "its pods start only if {image} is published, and NET_ADMIN is allowed", fix: "Where it is not, add --close-bypass network-policy.";
+        NeedsNetAdmin { image: String } "its pods start only if {image} is published, and NET_ADMIN is allowed", fix: "Where it is not, add --close-bypass network-policy, or --bind-arg if a flag can move the webhook to loopback.";
     }
     "side_effect" Rollout "A change to the webhook's container may do more than was meant." {
         OnlyArgument { argument: String } "{argument} becomes its only argument, in place of any that the image has", fix: "Write the image's arguments into the manifest.";
