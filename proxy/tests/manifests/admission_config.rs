@@ -23,8 +23,8 @@ fn users(manifests: &Manifests, flags: &[&str]) -> Vec<String> {
         .collect()
 }
 
-fn at_url(url: &str) -> Value {
-    configuration("Mutating", "outside", json!({"url": url}), json!({}))
+fn at_url(name: &str, url: &str) -> Value {
+    configuration("Mutating", name, json!({"url": url}), json!({}))
 }
 
 #[test]
@@ -33,8 +33,8 @@ fn a_credential_goes_only_to_sidecars_unless_all_are_asked_for() {
     assert_eq!(users(&product(), &["--all"]), ["hook.demo.svc:443"]);
     let mixed = product()
         .inject(&[])
-        .with(at_url("https://Policy.example/mutate"))
-        .with(at_url("https://policy.example:8443"));
+        .with(at_url("one", "https://Policy.example/mutate"))
+        .with(at_url("two", "https://policy.example:8443"));
     assert_eq!(users(&mixed, &[]), ["hook.demo.svc:443"]);
     assert_eq!(
         users(&mixed, &["--all"]),

@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{conversion, object, product, twin};
+use crate::{assert_risk, conversion, has_risk, object, product, said, twin};
 
 const GROUP: &str = "hook.demo.webhook-auth-proxy.internal";
 const HOOKS: &str = "ValidatingWebhookConfiguration";
@@ -34,15 +34,6 @@ fn moved_to(path: &str) -> Value {
 
 fn second_hook(service: Value) -> Value {
     configuration("Mutating", "second", json!({"service": service}), json!({}))
-}
-
-#[track_caller]
-fn assert_in_order(text: &str, parts: &[&str]) {
-    parts.iter().fold(text, |rest, part| {
-        rest.split_once(part)
-            .unwrap_or_else(|| panic!("no {part:?} in its place in\n{text}"))
-            .1
-    });
 }
 
 #[test]
@@ -118,7 +109,7 @@ fn an_injectors_annotation_goes_on_the_api_service() {
 fn a_bundle_that_is_written_at_run_time_is_followed_with_rights_on_two_objects() {
     let may_patch = |name: &str, account: &str| {
         let rule = json!({"apiGroups": ["*"], "resources": ["validatingwebhookconfigurations"], "resourceNames": [name], "verbs": ["patch"]});
-        let binding = json!({"roleRef": {"name": "own"}, "subjects": [{"kind": "ServiceAccount", "name": account}]});
+        let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "own"}, "subjects": [{"kind": "ServiceAccount", "name": account}]});
         let job = json!({"spec": {"template": {"spec": {"serviceAccountName": "job"}}}});
         trusting("CA")
             .with(object(
@@ -183,14 +174,14 @@ fn a_ca_file_needs_no_role_binding_and_does_not_block_the_way_back() {
 }
 
 #[test]
-fn a_fail_closed_hook_on_everything_spares_its_own_api_service() {
+fn a_fail_closed_hook_on_everything_spares_every_sidecars_api_service() {
     let everything = json!({"rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"]}]});
     let conditions =
         |input: Manifests| input.inject(&ON).get(HOOKS)["webhooks"][0]["matchConditions"].clone();
     let closed = product().hook(everything);
     assert_contains(
         &conditions(closed.clone()).to_string(),
-        &[&format!("request.name == 'v1.{GROUP}'")],
+        &["request.name.endsWith('.webhook-auth-proxy.internal')"],
     );
     assert_eq!(
         conditions(closed.hook(json!({"failurePolicy": "Ignore"}))),
@@ -311,7 +302,7 @@ fn a_product_that_writes_its_hooks_gets_a_policy() {
         prepared.config()["aggregator"]["caBundleFrom"],
         "validating/kyverno-policy-validating-webhook-cfg"
     );
-    assert_contains(&prepared.try_inject(&ON).stderr, &["| xargs kubectl patch"]);
+    assert_risk(&prepared, &ON, "rollout_order", &["| xargs kubectl patch"]);
 
     let on = prepared.inject(&ON);
     let beta = on.inject(&["--policy-version", "v1beta1"]);
@@ -325,57 +316,42 @@ fn a_product_that_writes_its_hooks_gets_a_policy() {
             "admissionregistration.k8s.io/v1beta1"
         );
     }
-    let back = on.try_inject(&PREPARE).stderr;
-    assert_in_order(
-        &back,
-        &[
-            "mutatingadmissionpolicybinding/",
-            "rollout restart -n demo deployment/hook",
-        ],
+    assert_risk(
+        &on,
+        &PREPARE,
+        "left_behind",
+        &["MutatingAdmissionPolicy", "restart"],
     );
-    assert!(!back.contains("apiservice/"));
+    assert!(!said(&on, &PREPARE).contains("unprotect"));
 }
 
 #[test]
 fn the_cost_and_the_way_back_are_said() {
-    assert_contains(
-        &product().try_inject(&PREPARE).stderr,
-        &[
-            "no namespace in the cluster finishes deleting",
-            "it has one replica",
-            "outlives its sidecar",
-        ],
+    assert_risk(
+        &product(),
+        &PREPARE,
+        "api_service_cost",
+        &["no namespace", "it has one replica", "outlives its sidecar"],
     );
     let two = product().edit("Deployment", "/spec", json!({"replicas": 2}));
-    let said = two
-        .try_inject(&["--aggregator", "on", "--mode", "enforce"])
-        .stderr;
-    assert!(
-        !said.contains("one replica") && !said.contains("tokens alone"),
-        "{said}"
-    );
+    let flags = ["--aggregator", "on", "--mode", "enforce"];
+    assert!(!said(&two, &flags).contains("one replica"));
+    assert!(!has_risk(&two, &flags, "no_credential"));
 
     let on = kyverno().inject(&ON);
-    let order = [
-        "--mode observe",
-        "--aggregator prepare",
-        &format!("mutatingadmissionpolicy/{GROUP}"),
-        "rollout restart",
-        &format!("kubectl delete --ignore-not-found apiservice/v1.{GROUP}"),
-        "apply this output",
-        &format!("clusterrole/{RIGHTS}"),
-        &format!("-n kube-system rolebinding/{RIGHTS}"),
-    ];
     for ran in [
         cli(&["uninject"], on.to_string()),
         on.try_inject(&OFF),
         kyverno().try_inject(&OFF),
     ] {
-        assert_in_order(&ran.stderr, &order);
+        assert_contains(
+            &ran.stderr,
+            &["! left_behind", "webhook-auth-proxy unprotect"],
+        );
     }
     assert!(
         !cli(&["uninject"], product().inject(&[]).to_string())
             .stderr
-            .contains("aggregator")
+            .contains("APIService")
     );
 }

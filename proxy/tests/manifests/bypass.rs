@@ -1,6 +1,6 @@
 use integration::*;
 
-use crate::{fixed, https_probe, policy, product, twin};
+use crate::{assert_risk, fixed, https_probe, policy, product, twin};
 
 #[test]
 fn takeover_rewrites_the_address_in_place_and_changes_nothing_outside_the_pod() {
@@ -56,9 +56,19 @@ fn takeover_rewrites_the_address_in_place_and_changes_nothing_outside_the_pod() 
 
 #[test]
 fn without_a_known_flag_it_redirects_unless_told() {
-    assert_contains(
-        &fixed().try_inject(&[]).stderr,
-        &["chooses --close-bypass redirect", "--bind-arg", "NET_ADMIN"],
+    assert_eq!(
+        fixed().inject(&[]).config()["upstream"]["guardedBy"],
+        "redirect"
+    );
+    assert_risk(
+        &fixed(),
+        &[],
+        "needs_net_admin",
+        &[
+            "test-redirect",
+            "--bind-arg",
+            "--close-bypass network-policy",
+        ],
     );
     let unclear = product().args(&["--a=:9443", "--b=:9443"]).inject(&[]);
     assert_eq!(unclear.config()["upstream"]["guardedBy"], "redirect");
@@ -194,9 +204,11 @@ fn network_policy_moves_the_service_and_opens_every_known_port_but_the_webhooks(
 
 #[test]
 fn none_says_that_it_protects_nothing() {
-    assert_contains(
-        &fixed().try_inject(&["--close-bypass", "none"]).stderr,
-        &["risk: Deployment demo/hook: any pod can still call"],
+    assert_risk(
+        &fixed(),
+        &["--close-bypass", "none"],
+        "bypass_open",
+        &["port 9443"],
     );
 }
 
@@ -246,11 +258,10 @@ fn a_stated_flag_must_lead_to_where_the_sidecar_calls() {
         .container(indirect)
         .try_inject(&["--bind-arg", "HOST=127.0.0.1"])
         .fails_with(&["no plain value"]);
-    assert_contains(
-        &fixed()
-            .args(&[])
-            .try_inject(&["--bind-arg", "--host=127.0.0.1"])
-            .stderr,
+    assert_risk(
+        &fixed().args(&[]),
+        &["--bind-arg", "--host=127.0.0.1"],
+        "side_effect",
         &["its only argument"],
     );
     let short = product()
@@ -267,11 +278,13 @@ fn a_guess_that_may_move_other_ports_is_said_and_can_be_overruled() {
     let probe = json!({"httpGet": {"port": 8081}});
     let shared = product()
         .container(json!({"args": ["--host=0.0.0.0", "--port=9443"], "livenessProbe": probe}));
-    assert_contains(
-        &shared.try_inject(&["--close-bypass", "redirect"]).stderr,
+    assert_risk(
+        &shared,
+        &["--close-bypass", "redirect"],
+        "side_effect",
         &[
-            "--close-bypass is not needed",
             "if --host=127.0.0.1 also moves port 8081",
+            "--bind-arg none",
         ],
     );
     let overruled = shared.inject(&["--close-bypass", "redirect", "--bind-arg", "none"]);
@@ -286,16 +299,18 @@ fn moving_the_service_takes_in_no_other_pods_and_says_what_stands_in_its_way() {
         .try_inject(&["--close-bypass", "none"])
         .fails_with(&["also selects Deployment demo/worker"]);
     let fenced = fixed().with(policy(json!({"ingress": [{"ports": [{"port": 9443}]}]})));
-    assert_contains(
-        &fenced.try_inject(&["--close-bypass", "none"]).stderr,
-        &["does not admit the sidecar's port"],
+    assert_risk(
+        &fenced,
+        &["--close-bypass", "none"],
+        "webhook_unreachable",
+        &["NetworkPolicy demo/own", "port 10250"],
     );
     let with_policy = fixed().inject(&["--close-bypass", "network-policy"]);
-    assert_contains(
-        &with_policy
-            .try_inject(&["--close-bypass", "redirect"])
-            .stderr,
-        &["must be deleted"],
+    assert_risk(
+        &with_policy,
+        &["--close-bypass", "redirect"],
+        "left_behind",
+        &["NetworkPolicy demo/hook"],
     );
 
     let on_another_port = twin(

@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{case, object, product, risks};
+use crate::{assert_risk, case, has_risk, object, product, risks, said};
 
 /// For each workload: the Secret, and its two keys or `*` for all.
 fn served(injected: &Manifests) -> Vec<String> {
@@ -27,9 +27,8 @@ fn served(injected: &Manifests) -> Vec<String> {
 #[track_caller]
 fn assert_sure(manifests: &Manifests, expected: &str, grounds: &str) {
     assert_eq!(served(&manifests.inject(&[])), [expected]);
-    let notes = manifests.try_inject(&[]).stderr;
-    assert_contains(&notes, &[grounds]);
-    assert!(!notes.contains("guess"), "{notes}");
+    assert_contains(&said(manifests, &[]), &[grounds]);
+    assert!(!has_risk(manifests, &[], "secret_guessed"));
 }
 
 fn mounting(secrets: &[&str]) -> Manifests {
@@ -79,13 +78,15 @@ fn the_only_mounted_secret_is_called_a_guess_and_its_pair_is_found_by_content() 
     );
     assert_contains(
         &product().try_inject(&[]).stderr,
-        &["guesses Secret hook-tls"],
+        &["Secret hook-tls is chosen since"],
     );
 
     let unrelated = case("01-unrelated-optional-secret");
-    assert_contains(
-        &risks(&unrelated, &["--close-bypass", "redirect"]),
-        &["Secret peer-link is a guess"],
+    assert_risk(
+        &unrelated,
+        &["--close-bypass", "redirect"],
+        "secret_guessed",
+        &["Secret peer-link"],
     );
 }
 
@@ -144,7 +145,7 @@ fn evidence_picks_one_of_several_secrets() {
 #[test]
 fn a_secret_for_another_name_is_a_risk() {
     let other = product().with(certificate("hook-tls", "other.demo.svc"));
-    assert_contains(&risks(&other, &[]), &["Secret hook-tls is a guess"]);
+    assert_risk(&other, &[], "secret_guessed", &["Secret hook-tls"]);
 }
 
 #[test]
@@ -155,10 +156,8 @@ fn a_secret_that_the_webhook_fills_is_followed_where_it_may_be_watched() {
         watching.inject(&[]).config()["tls"],
         json!({"secret": "hook-certs"})
     );
-    assert_contains(
-        &risks(&watching, &[]),
-        &["hook-certs is a guess", "may fill it"],
-    );
+    assert_risk(&watching, &[], "secret_guessed", &["Secret hook-certs"]);
+    assert_contains(&said(&watching, &[]), &["may fill it"]);
 
     let writing = allowed(
         mounting(&[]),
@@ -180,8 +179,10 @@ fn without_a_secret_it_stops_and_says_what_to_change() {
         "--tls-secret",
         "--ca-secret",
     ]);
-    assert_contains(
-        &risks(&in_memory, &["--tls-secret", "no-such-secret"]),
+    assert_risk(
+        &in_memory,
+        &["--tls-secret", "no-such-secret"],
+        "secret_guessed",
         &["nothing in the input makes or names Secret no-such-secret"],
     );
     assert_eq!(
@@ -210,10 +211,12 @@ fn each_workload_gets_its_own_keys() {
     let flags = ["--tls-keys", "leaf,private"];
     assert_eq!(served(&spread.inject(&[])), expected);
     assert_eq!(served(&spread.inject(&flags)), expected);
-    assert_eq!(risks(&spread, &[]), "");
-    assert_contains(
-        &risks(&spread, &flags),
-        &["orchard/packer: --tls-keys is not used"],
+    assert_eq!(risks(&spread, &[]), [""; 0]);
+    assert_risk(
+        &spread,
+        &flags,
+        "secret_guessed",
+        &["--tls-keys", "packer-tls"],
     );
 }
 

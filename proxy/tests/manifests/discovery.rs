@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{conversion, https_probe, object, product, twin};
+use crate::{assert_risk, conversion, https_probe, object, product, twin};
 
 #[test]
 fn routes_come_from_hooks_conversions_and_probes() {
@@ -90,11 +90,11 @@ fn a_trail_that_ends_stops_it_and_names_the_flag() {
     product()
         .without("Service")
         .try_inject(&[])
-        .fails_with(&["Service demo/hook is not in the input", "--skip demo"]);
+        .fails_with(&["Service demo/hook was not found", "--skip demo"]);
     product()
         .without("Deployment")
         .try_inject(&[])
-        .fails_with(&["leads to no Deployment", "--skip demo"]);
+        .fails_with(&["leads to no workload", "--skip demo"]);
     product()
         .without("ValidatingWebhookConfiguration")
         .try_inject(&[])
@@ -116,9 +116,11 @@ fn a_trail_that_ends_stops_it_and_names_the_flag() {
     outside
         .try_inject(&[])
         .fails_with(&["names no Service", "--skip outside"]);
-    assert_contains(
-        &outside.try_inject(&["--skip", "outside"]).stderr,
-        &["risk: validating/outside", "left as it is"],
+    assert_risk(
+        &outside,
+        &["--skip", "outside"],
+        "no_sidecar",
+        &["validating/outside"],
     );
     assert_eq!(cli(&["inject", "--image", "x"], "").code, 2);
     assert_eq!(cli(&["inject", "--mode", "observe"], "").code, 2);
@@ -164,10 +166,7 @@ fn every_workload_that_serves_the_hook_is_injected_and_no_other() {
             json!({"ports": [{"port": 443, "targetPort": 9443}]}),
         );
     assert_eq!(all.inject(&[]).config_files().len(), 2);
-    assert_contains(
-        &all.try_inject(&[]).stderr,
-        &["risk: Deployment demo/worker: left as it is"],
-    );
+    assert_risk(&all, &[], "no_sidecar", &["Deployment demo/worker"]);
     assert_eq!(
         all.inject(&[]).doctor().states(),
         ["unprotected"],
@@ -268,10 +267,7 @@ fn a_workload_of_another_kind_is_named_by_inject_and_by_doctor() {
         twin("rollout", json!({})),
         json!({"kind": "Rollout"}),
     ));
-    assert_contains(
-        &both.try_inject(&[]).stderr,
-        &["risk: Rollout demo/rollout: left as it is"],
-    );
+    assert_risk(&both, &[], "no_sidecar", &["Rollout demo/rollout"]);
     assert_contains(
         &both.inject(&[]).doctor().finding("no_sidecar"),
         &["Rollout demo/rollout"],
@@ -306,7 +302,7 @@ fn it_stops_where_it_could_change_the_wrong_thing() {
 #[test]
 fn a_hook_that_is_filled_in_later_and_a_port_with_a_decimal_point() {
     let blank = product().hook(json!({"rules": null, "clientConfig": {"service": {"path": null}}}));
-    assert_contains(&blank.try_inject(&[]).stderr, &["has no rules and no path"]);
+    assert_risk(&blank, &[], "paths_guessed", &["has no path yet"]);
     let decimal =
         product().container(json!({"ports": [{"name": "https", "containerPort": 9443.0}]}));
     assert_eq!(

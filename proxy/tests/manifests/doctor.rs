@@ -4,15 +4,26 @@ use std::time::{Duration, SystemTime};
 
 use integration::*;
 
-use crate::{conversion, fixed, https_probe, object, policy, product};
+use crate::{client_certificates, conversion, fixed, https_probe, object, policy, product};
 
 const SIDECAR: &str = "/spec/template/spec/initContainers/0";
 
 fn enforced(manifests: Manifests) -> Manifests {
+    tokens_only(manifests).configure(client_certificates())
+}
+
+/// Manifests cannot show that an API server sends tokens, so this is `unproved` at best.
+fn tokens_only(manifests: Manifests) -> Manifests {
     manifests.inject(&["--mode", "enforce"])
 }
 
-/// `well` has no finding at all, and `ill` has just this one.
+fn closed_by(how: &str) -> Manifests {
+    fixed()
+        .inject(&["--mode", "enforce", "--close-bypass", how])
+        .configure(client_certificates())
+}
+
+/// `well` has no finding, and `ill` has just this one. Both may take only tokens.
 #[track_caller]
 pub(crate) fn assert_finds(
     well: &Manifests,
@@ -21,10 +32,16 @@ pub(crate) fn assert_finds(
     state: &str,
     parts: &[&str],
 ) {
-    assert_eq!(well.doctor().ids(), [""; 0]);
-    let report = ill.doctor();
+    let (before, report) = (well.doctor(), ill.doctor());
+    assert!(
+        before.ids().iter().all(|id| *id == "no_credential"),
+        "{:#}",
+        before.0
+    );
+    let mut new = report.ids();
+    new.retain(|id| !before.ids().contains(id));
     assert_eq!(
-        (report.ids(), *report.states().last().unwrap()),
+        (new, *report.states().last().unwrap()),
         (vec![id], state),
         "{:#}",
         report.0
@@ -33,8 +50,15 @@ pub(crate) fn assert_finds(
 }
 
 #[test]
-fn the_four_states() {
+fn the_five_states() {
     let healthy = enforced(product());
+    assert_finds(
+        &healthy,
+        tokens_only(product()),
+        "no_credential",
+        "unproved",
+        &["only a token would count"],
+    );
     assert_eq!(
         [
             healthy.doctor().states(),
@@ -54,7 +78,7 @@ fn the_four_states() {
         product().without("Service"),
         "no_sidecar",
         "unprotected",
-        &["not in the manifests"],
+        &["Service demo/hook was not found"],
     );
     assert_finds(
         &healthy,
@@ -81,7 +105,7 @@ fn the_four_states() {
 
 #[test]
 fn a_hook_that_the_sidecar_would_refuse() {
-    let healthy = enforced(product());
+    let healthy = tokens_only(product());
     for (patch, reason) in [
         (
             json!({"origins": ["https://hook.other.svc"]}),
@@ -98,9 +122,7 @@ fn a_hook_that_the_sidecar_would_refuse() {
     ] {
         let ill = healthy.clone().configure(patch);
         assert_finds(&healthy, ill.clone(), "hook_refused", "broken", &[reason]);
-        let with_certificates = ill
-            .clone()
-            .configure(json!({"clientCertificates": {"caFile": "a", "names": ["b"]}}));
+        let with_certificates = ill.clone().configure(client_certificates());
         assert_finds(
             &healthy,
             with_certificates,
@@ -115,7 +137,7 @@ fn a_hook_that_the_sidecar_would_refuse() {
             ["unsafe"]
         );
     }
-    let moved = healthy
+    let moved = enforced(product())
         .hook(json!({"clientConfig": {"service": {"path": "/moved"}}}))
         .doctor();
     assert_eq!(moved.ids(), ["hook_refused", "unused_route"]);
@@ -206,7 +228,6 @@ fn certificates_that_are_untrusted_or_near_expiry() {
 
 #[test]
 fn a_webhook_that_can_be_reached_around_its_sidecar() {
-    let closed_by = |how| fixed().inject(&["--mode", "enforce", "--close-bypass", how]);
     assert_finds(
         &closed_by("redirect"),
         closed_by("none"),
@@ -228,10 +249,7 @@ fn a_webhook_that_can_be_reached_around_its_sidecar() {
         .doctor();
     assert_eq!(
         (skipping.ids(), skipping.states()),
-        (
-            vec!["service_skips_sidecar"],
-            vec!["protected", "unprotected"]
-        )
+        (vec!["service_skips_sidecar"], vec!["protected", "broken"])
     );
 }
 
@@ -252,8 +270,8 @@ fn a_configuration_that_never_reloads_and_a_missing_token() {
         &["never reaches"],
     );
 
-    let no_automatic =
-        healthy.pod(json!({"automountServiceAccountToken": false, "serviceAccountName": "hook"}));
+    let no_automatic = tokens_only(product())
+        .pod(json!({"automountServiceAccountToken": false, "serviceAccountName": "hook"}));
     let no_token = no_automatic.clone().edit(
         "Deployment",
         &format!("{SIDECAR}/volumeMounts/1"),
@@ -352,7 +370,7 @@ fn text_has_rows_then_fixes_and_no_colour_in_a_pipe() {
         &ran.stdout,
         &[
             "unprotected  validating/demo demo.example.com  Deployment demo/a",
-            "error no_sidecar",
+            "  x no_sidecar  ",
             "  fix: ",
         ],
     );
@@ -367,18 +385,21 @@ fn text_has_rows_then_fixes_and_no_colour_in_a_pipe() {
 
 #[test]
 fn only_the_webhooks_own_address_counts_as_loopback() {
-    let open = fixed().inject(&["--mode", "enforce", "--close-bypass", "none"]);
+    let open = closed_by("none");
     let well = open.clone().args(&["--webhookServerHost=localhost"]);
-    for ill in [
+    let advice = ["Bind it to 127.0.0.1"];
+    assert_finds(
+        &well,
         open.args(&["--redis-host=localhost"]),
+        "bypass_open",
+        "unprotected",
+        &advice,
+    );
+    assert_finds(
+        &well,
         enforced(product()).args(&["--listen=:9443"]),
-    ] {
-        assert_finds(
-            &well,
-            ill,
-            "bypass_open",
-            "unprotected",
-            &["Bind it to 127.0.0.1"],
-        );
-    }
+        "webhook_unreachable",
+        "broken",
+        &advice,
+    );
 }

@@ -1,11 +1,14 @@
 //! `doctor` and the aggregation layer. Where a test needs a cluster, its facts and each `/status` are simulated.
 
-use std::time::Duration;
-
 use integration::*;
-use webhook_auth_proxy_kube::doctor::{Facts, examine};
+use webhook_auth_proxy_kube::cluster::Facts;
 
-use crate::{doctor::assert_finds, doctor_callers, object, product};
+use crate::{
+    client_certificates,
+    doctor::assert_finds,
+    doctor_callers::{self, examined},
+    object, product,
+};
 
 const DELETE: &str = "`kubectl delete apiservice v1.hook.demo.webhook-auth-proxy.internal`";
 
@@ -91,7 +94,7 @@ fn the_bundle_that_counts_is_the_api_services() {
         bundles(&other, &ca),
         "untrusted_ca_bundle",
         "broken",
-        &["another CA", "Available", DELETE],
+        &["another CA", "hook.demo.svc"],
     );
     let careless = moved().edit(
         "APIService",
@@ -115,8 +118,11 @@ fn an_api_service_without_its_sidecar_is_broken_with_no_hook_at_all() {
         .without("Deployment")
         .with(product().get("Deployment").clone());
     for (ill, why) in [
-        (hookless().without("Service"), "Service demo/hook is not in"),
-        (hookless().without("Deployment"), "leads to no Deployment"),
+        (
+            hookless().without("Service"),
+            "Service demo/hook was not found",
+        ),
+        (hookless().without("Deployment"), "leads to no workload"),
         (bare, "no sidecar there"),
         (
             hookless().configure(json!({"aggregator": null})),
@@ -153,8 +159,8 @@ fn a_hook_without_its_api_service_or_left_behind_by_it() {
         &moved(),
         left.clone(),
         "hook_still_direct",
-        "protected",
-        &["unless the API server sends a token"],
+        "unproved",
+        &["unless it has a token"],
     );
     let only_aggregator = left.clone().configure(json!({"issuers": []}));
     assert_finds(
@@ -171,8 +177,7 @@ fn a_hook_without_its_api_service_or_left_behind_by_it() {
             .verdicts(),
         ["unsafe"]
     );
-    let with_certificates =
-        left.configure(json!({"clientCertificates": {"caFile": "a", "names": ["b"]}}));
+    let with_certificates = left.configure(client_certificates());
     assert_eq!(with_certificates.doctor().ids(), [""; 0]);
 }
 
@@ -190,17 +195,7 @@ fn cluster(manifests: Manifests, ca: &Ca, patches: &[Value]) -> Facts {
 }
 
 fn serving(ca: &Ca) -> Value {
-    let pem = ca.issue(&["hook.demo.svc"]).unwrap().cert;
-    let der: String = pem
-        .lines()
-        .skip(1)
-        .take_while(|line| !line.starts_with('-'))
-        .collect();
-    json!({"certificate": {"notAfter": "2099-01-01T00:00:00Z", "chain": [der]}})
-}
-
-fn examined(facts: &Facts) -> Report {
-    Report(json!(examine(facts, Duration::from_secs(60))))
+    doctor_callers::serving_pem(&ca.issue(&["hook.demo.svc"]).unwrap().cert)
 }
 
 #[test]
@@ -291,7 +286,7 @@ fn moved_hooks_depend_on_the_front_proxy_ca_and_not_on_keys() {
         &["can-i get configmap/extension-apiserver-authentication"],
     );
     let no_keys = report(
-        json!({"keys": [{"source": "cluster", "issuers": [], "usable": 0, "error": "403"}]}),
+        json!({"aggregator": {"lastVerified": "2026-01-01T00:00:00Z"}, "keys": [{"source": "cluster", "issuers": [], "usable": 0, "error": "403"}]}),
     );
     assert_eq!(
         (no_keys.ids(), no_keys.states()),

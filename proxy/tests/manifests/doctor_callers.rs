@@ -3,10 +3,13 @@
 use std::time::{Duration, SystemTime};
 
 use integration::*;
-use webhook_auth_proxy_kube::doctor::{Facts, examine};
+use webhook_auth_proxy_kube::{
+    cluster::{Cluster, Facts},
+    diagnose::examine,
+};
 use webhook_auth_proxy_status::Time;
 
-use crate::{object, product};
+use crate::{assert_risk, client_certificates, doctor_caveats::trusted, object, product};
 
 const DAY: i64 = 86_400;
 
@@ -24,7 +27,9 @@ fn at(seconds_from_now: i64) -> String {
 }
 
 fn injected(mode: &str) -> Manifests {
-    product().inject(&["--mode", mode])
+    trusted(product(), "hook-tls", "hook.demo.svc")
+        .inject(&["--mode", mode])
+        .configure(client_certificates())
 }
 
 /// A running pod for each patch to a `/status` as the first release writes it.
@@ -40,6 +45,11 @@ pub(crate) fn cluster(manifests: Manifests, patches: &[Value]) -> Facts {
             "version": "0", "mode": manifests.config()["mode"], "startedAt": at(-DAY), "ready": true, "notReadyBecause": [],
             "keys": [], "reloadErrors": {}, "restartRequired": [], "bypass": "closed", "routes": routes(json!({})),
         });
+        let mut secrets = manifests
+            .0
+            .iter()
+            .filter_map(|one| one["stringData"]["tls.crt"].as_str());
+        let quiet = merged(quiet, secrets.next().map_or(json!({}), serving_pem));
         let status = serde_json::from_value(merged(quiet, patch.clone())).unwrap();
         facts
             .statuses
@@ -47,6 +57,16 @@ pub(crate) fn cluster(manifests: Manifests, patches: &[Value]) -> Facts {
     }
     facts.objects.extend(manifests.0);
     facts
+}
+
+/// The part of a `/status` that shows this certificate.
+pub(crate) fn serving_pem(pem: &str) -> Value {
+    let der: String = pem
+        .lines()
+        .skip(1)
+        .take_while(|line| !line.starts_with('-'))
+        .collect();
+    json!({"certificate": {"notAfter": "2099-01-01T00:00:00Z", "chain": [der]}})
 }
 
 fn routes(patch: Value) -> Value {
@@ -70,7 +90,7 @@ pub(crate) fn accepted(peer: &str, when: i64, days_left: i64) -> Value {
 }
 
 pub(crate) fn examined(facts: &Facts) -> Report {
-    Report(json!(examine(facts, Duration::from_secs(3600))))
+    Report(examine(&Cluster::of(facts), Duration::from_secs(3600)).to_json())
 }
 
 #[test]
@@ -143,7 +163,7 @@ fn an_address_breaks_the_hook_only_if_nothing_but_an_api_server_is_there() {
     );
     assert_eq!(
         with(true, json!({"spec": {"hostNetwork": true}})).states(),
-        ["protected"]
+        ["unproved"]
     );
     assert_contains(
         &with(false, json!({})).finding("refusing"),
@@ -169,7 +189,7 @@ fn a_call_that_an_api_server_relays_for_a_user_does_not_break_the_hook() {
     };
     assert_eq!(after(false).states(), ["broken"]);
     let report = after(true);
-    assert_eq!(report.states(), ["protected"]);
+    assert_eq!(report.states(), ["unproved"], "it has accepted no call yet");
     assert_contains(&report.finding("refusing"), &["a relayed call"]);
 }
 
@@ -249,7 +269,7 @@ fn deny_is_not_advised_for_a_hook_that_the_cluster_depends_on() {
     let everything = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["*"]}]);
     let broad = product().hook(json!({"failurePolicy": "Ignore", "rules": everything}));
     let covers = "covers leases and nodes and kube-system";
-    assert_contains(&broad.try_inject(&[]).stderr, &[covers, "do not set"]);
+    assert_risk(&broad, &[], "fails_open", &[covers, "do not set"]);
     assert_contains(
         &broad.inject(&[]).doctor().finding("fails_open"),
         &[covers, "Narrow"],

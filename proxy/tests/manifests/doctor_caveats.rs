@@ -3,9 +3,9 @@
 use integration::*;
 
 use crate::{
-    configuration, conversion,
+    client_certificates, configuration, conversion,
     doctor_callers::{accepted, cluster, examined},
-    fixed, object, policy, product,
+    fixed, ids_in, object, policy, product,
     unseen::case,
 };
 
@@ -16,7 +16,7 @@ fn listed(report: &Report, list: &str) -> String {
 }
 
 /// With a certificate in this Secret, and a caBundle that trusts it.
-fn trusted(manifests: Manifests, secret: &str, host: &str) -> Manifests {
+pub(crate) fn trusted(manifests: Manifests, secret: &str, host: &str) -> Manifests {
     let ca = Ca::new("ca").unwrap();
     let data = json!({"stringData": {"tls.crt": ca.issue(&[host]).unwrap().cert}});
     let mut secret = object("v1", "Secret", secret, data);
@@ -28,26 +28,27 @@ fn trusted(manifests: Manifests, secret: &str, host: &str) -> Manifests {
 
 #[test]
 fn manifests_alone_never_give_a_bare_protected() {
-    let injected = product().inject(&ENFORCE);
+    let injected = product().inject(&ENFORCE).configure(client_certificates());
     let ran = cli(&["doctor", "-f", "-"], injected.to_string());
     assert_contains(
         &ran.succeeds(),
         &[
-            "protected    validating/demo demo.example.com  Deployment demo/hook  (3 caveats below)",
-            "Not verified for Deployment demo/hook:",
-            "  caveat: that its pods run as written",
+            "protected    validating/demo demo.example.com  Deployment demo/hook  (2 caveats below)",
+            "\nDeployment demo/hook\n",
+            "  ? not_verified  that its pods run as written",
             "only manifests were read",
-            "a stock API server sends none",
             "trusts its certificate",
         ],
     );
     let complete = trusted(injected, "hook-tls", "hook.demo.svc");
-    assert_eq!(complete.doctor().0["webhooks"][0]["caveats"], 2);
+    assert_eq!(complete.doctor().0["webhooks"][0]["caveats"], 1);
 
     let mut live = cluster(complete, &[accepted("10.0.0.1", -60, 300)]);
     let heard = examined(&live);
     assert_eq!(heard.0["webhooks"][0]["caveats"], 0, "{:#}", heard.0);
+    assert_eq!(heard.states(), ["protected"]);
     live.statuses.clear();
+    assert_eq!(examined(&live).states(), ["unproved"]);
     assert_contains(
         &listed(&examined(&live), "notVerified"),
         &["nothing was heard from hook-0"],
@@ -55,26 +56,29 @@ fn manifests_alone_never_give_a_bare_protected() {
 }
 
 #[test]
-fn enforce_without_a_verified_call_never_gives_a_bare_protected() {
-    let doubts = |flags: &[&str]| {
+fn enforce_without_a_verified_call_is_unproved() {
+    let report = |flags: &[&str]| {
         let injected = trusted(product(), "hook-tls", "hook.demo.svc").inject(flags);
-        listed(&examined(&cluster(injected, &[json!({})])), "notVerified")
+        examined(&cluster(injected, &[json!({})]))
     };
-    assert_contains(&doubts(&ENFORCE), &["only a token would count"]);
+    let direct = report(&ENFORCE);
+    assert_eq!(
+        (direct.states(), direct.ids()),
+        (vec!["unproved"], vec!["no_credential"])
+    );
+    let moved = report(&["--mode", "enforce", "--aggregator", "on"]);
+    assert_eq!(moved.states(), ["unproved"]);
     assert_contains(
-        &doubts(&["--mode", "enforce", "--aggregator", "on"]),
+        &listed(&moved, "notVerified"),
         &["has verified a call that shows it"],
     );
-    assert_eq!(doubts(&["--mode", "observe"]), "[]");
+    assert_eq!(listed(&report(&["--mode", "observe"]), "notVerified"), "[]");
 }
 
 #[test]
 fn a_hook_whose_rules_come_later_needs_a_credential_too() {
     let injected = product().hook(json!({"rules": null})).inject(&ENFORCE);
-    assert_contains(
-        &listed(&injected.doctor(), "notVerified"),
-        &["only a token would count"],
-    );
+    assert_eq!(injected.doctor().ids(), ["no_credential"]);
 }
 
 #[test]
@@ -82,11 +86,17 @@ fn a_certificate_for_validating_hooks_shows_nothing_about_mutating_ones() {
     let doubts = |kind| {
         let target = json!({"service": {"name": "hook", "namespace": "demo", "path": "/silent"}});
         let silent = configuration(kind, "silent", target, json!({}));
-        let injected = product().with(silent).inject(&ENFORCE);
+        let injected = product()
+            .with(silent)
+            .inject(&ENFORCE)
+            .configure(client_certificates());
         let live = cluster(injected, &[accepted("10.0.0.1", -60, 300)]);
         listed(&examined(&live), "notVerified")
     };
-    assert_contains(&doubts("Mutating"), &["a credential for mutating/silent"]);
+    assert_contains(
+        &doubts("Mutating"),
+        &["a credential for silent.example.com"],
+    );
     assert!(!doubts("Validating").contains("a credential for"));
 }
 
@@ -95,7 +105,10 @@ fn a_certificate_on_a_route_for_both_kinds_of_hook_shows_neither() {
     let seen = |mode, credential| {
         let target = json!({"service": {"name": "hook", "namespace": "demo", "path": "/validate"}});
         let twin = configuration("Mutating", "twin", target, json!({}));
-        let injected = product().with(twin).inject(&["--mode", mode]);
+        let injected = product()
+            .with(twin)
+            .inject(&["--mode", mode])
+            .configure(client_certificates());
         let mut status = accepted("10.0.0.1", -60, 300);
         status["routes"][0]["credential"] = json!(credential);
         examined(&cluster(injected, &[status]))
@@ -146,24 +159,18 @@ fn a_plain_port_is_a_risk_until_it_is_closed() {
     let fenced = original.inject(&["--close-port", "7080", "--close-bypass", "network-policy"]);
     assert_contains(
         &listed(&fenced.doctor(), "notVerified"),
-        &["port 7080 is closed: a NetworkPolicy"],
+        &["policy_unproved", "port 7080 is closed"],
     );
     assert_contains(
-        &listed(&fenced.without("NetworkPolicy").doctor(), "notVerified"),
-        &["port 7080", "nothing was seen that closes it"],
+        &listed(&fenced.without("NetworkPolicy").doctor(), "risks"),
+        &["nothing was seen that closes port 7080"],
     );
 }
 
 #[test]
 fn recorded_risks_are_repeated_while_they_hold() {
     let guessed = case("05-path-filled-at-run-time").inject(&ENFORCE);
-    assert_contains(
-        &cli(&["doctor", "-f", "-"], guessed.to_string()).succeeds(),
-        &[
-            "Risks that inject recorded for Deployment orchard/sorter:",
-            "takes every path",
-        ],
-    );
+    assert_eq!(ids_in(&guessed.doctor(), "risks"), ["paths_guessed"]);
 
     let unsure = case("01-unrelated-optional-secret").inject(&[]);
     assert_contains(
@@ -218,7 +225,7 @@ fn an_open_conversion_route_alone_protects_nothing() {
     );
     assert_contains(
         &listed(&report, "notVerified"),
-        &["port 7444 serves no hook"],
+        &["port_unfronted", "port 7444"],
     );
     let observing = original.inject(&[]).doctor();
     assert_eq!(
@@ -241,11 +248,11 @@ fn a_product_that_may_register_itself_is_named_without_its_sidecar() {
     let original = case("10-self-registering-in-stream");
     assert_contains(
         &listed(&original.doctor(), "notVerified"),
-        &["orchard/packer", "port 7443 serves no hook"],
+        &["orchard/packer", "port_unfronted", "port 7443"],
     );
     let doubts = listed(&original.inject(&[]).doctor(), "notVerified");
     assert_contains(&doubts, &["no hook that leads to it was seen"]);
-    assert!(!doubts.contains("serves no hook"));
+    assert!(!doubts.contains("port_unfronted"));
 }
 
 #[test]
@@ -253,7 +260,8 @@ fn a_route_for_both_kinds_of_review() {
     let shared = product()
         .with(conversion())
         .hook(json!({"clientConfig": {"service": {"path": "/convert"}}}))
-        .inject(&ENFORCE);
+        .inject(&ENFORCE)
+        .configure(client_certificates());
     assert_eq!(shared.doctor().ids(), [""; 0]);
     let with_route = |route| {
         shared
@@ -275,7 +283,17 @@ fn a_route_for_both_kinds_of_review() {
 
 #[test]
 fn each_of_a_pods_sidecars_answers_for_its_own_port() {
-    let original = case("11-two-webhook-ports");
+    let files = Volume::default();
+    let patch = files.put(
+        "patch.yaml",
+        "clientCertificates: {caFile: /etc/callers/ca.crt, names: [b]}",
+    );
+    let original = case("11-two-webhook-ports").inject(&[
+        "--config-patch",
+        &patch,
+        "--mount-secret",
+        "callers=/etc/callers",
+    ]);
     let redirected = original.inject(&["--mode", "enforce", "--bind-arg", "none"]);
     let mirrored = original.inject(&["--mode", "enforce", "--image", "example.test/mirror:1"]);
     for injected in [&mirrored, &redirected] {
@@ -324,7 +342,7 @@ fn a_namespace_that_is_not_there() {
         &examined(&live).finding("no_namespace"),
         &["does not exist"],
     );
-    live.denied.push(("namespaces", None));
+    live.denied.push(("namespaces".into(), None));
     assert_eq!(examined(&live).ids(), [""; 0]);
     live.denied.clear();
     live.objects

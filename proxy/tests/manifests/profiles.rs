@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{fixed, product};
+use crate::{fixed, product, said};
 
 fn like(image: &str, args: &[&str]) -> Manifests {
     product().container(json!({"image": format!("mirror.example:5000/{image}"), "args": args}))
@@ -16,8 +16,8 @@ fn assert_recognised(
     last_arg: &str,
 ) -> Manifests {
     assert_contains(
-        &manifests.try_inject(flags).stderr,
-        &[&format!("(profile {profile})")],
+        &said(manifests, flags),
+        &[&format!("with the profile {profile}\n")],
     );
     let injected = manifests.inject(flags);
     assert_eq!(
@@ -261,4 +261,9 @@ fn a_users_profile_describes_a_webhook_that_registers_a_url() {
             &files.put("typo.yaml", recipe.replace("bindArg", "bindArgs")),
         ])
         .fails_with(&["typo.yaml", "bindArgs"]);
+}
+
+#[test]
+fn a_product_that_no_profile_knows_is_not_said_to_have_one() {
+    assert_contains(&said(&product(), &[]), &["  + container hook\n"]);
 }

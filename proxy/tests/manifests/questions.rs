@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{product, twin, unseen::case};
+use crate::{assert_risk, product, twin, unseen::case};
 
 #[test]
 fn the_one_stop_ends_with_a_command_that_works() {
@@ -45,7 +45,7 @@ fn an_update_leaves_out_what_workload_left_out() {
     let both = product().with(twin("canary", json!({})));
     let one = both.inject(&["--workload", "canary"]);
     assert_eq!(one.inject(&[]), one);
-    assert_contains(&one.try_inject(&[]).stderr, &["demo/hook: left as it is"]);
+    assert_risk(&one, &[], "no_sidecar", &["Deployment demo/hook"]);
     assert_eq!(one.uninject().inject(&[]).config_files().len(), 2);
 }
 
@@ -66,8 +66,10 @@ fn after_a_flag_for_one_workload_the_rest_follows_if_it_can() {
 
 #[test]
 fn a_skip_that_matches_nothing_is_a_risk() {
-    assert_contains(
-        &product().try_inject(&["--skip", "typo"]).stderr,
-        &["risk: --skip typo matches nothing"],
+    assert_risk(
+        &product(),
+        &["--skip", "typo"],
+        "check_input",
+        &["--skip typo"],
     );
 }

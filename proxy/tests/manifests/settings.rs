@@ -1,6 +1,6 @@
 use integration::*;
 
-use crate::{conversion, fixed, product};
+use crate::{assert_risk, conversion, fixed, has_risk, product, said};
 
 const CLIENTS: &str =
     "clientCertificates: {caFile: /etc/callers/ca.crt, names: [kube-apiserver]}\n";
@@ -47,16 +47,13 @@ fn a_patch_adds_to_the_origins_and_is_told_of_a_route_that_nothing_calls() {
         *origins,
         json!(["https://hook.demo.svc:443", "https://tag.demo.svc"])
     );
-    assert_contains(
-        &product().try_inject(&["--config-patch", &patch]).stderr,
-        &["the patch's route /valdiate"],
+    assert_risk(
+        &product(),
+        &["--config-patch", &patch],
+        "check_input",
+        &["/valdiate"],
     );
-    assert!(
-        !product()
-            .try_inject(&[])
-            .stderr
-            .contains("the patch's route")
-    );
+    assert!(!has_risk(&product(), &[], "check_input"));
 }
 
 #[test]
@@ -121,12 +118,12 @@ fn flags_are_remembered_until_uninject() {
         first.inject(&["--mode", "enforce"]),
         fixed().inject(&[&flags[..], &["--mode", "enforce"]].concat())
     );
-    let notes = first.try_inject(&["--mode", "enforce"]).stderr;
-    assert!(
-        notes.contains("keeps the flags of the earlier injection")
-            && !notes.contains("tokens alone"),
-        "{notes}"
+    let enforce = ["--mode", "enforce"];
+    assert_contains(
+        &said(&first, &enforce),
+        &["keeps the flags of the earlier run"],
     );
+    assert!(!has_risk(&first, &enforce, "no_credential"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use integration::*;
 
-use crate::{policy, product};
+use crate::{assert_risk, diagnostics, policy, product};
 
 #[test]
 fn it_adds_a_config_map_and_a_native_sidecar_and_nothing_else() {
@@ -80,9 +80,11 @@ fn it_picks_free_ports() {
 #[test]
 fn a_tcp_probe_of_the_webhooks_port_is_a_risk_with_a_fix() {
     let probed = product().container(json!({"livenessProbe": {"tcpSocket": {"port": 9443}}}));
-    assert_contains(
-        &probed.try_inject(&[]).stderr,
-        &["on port 9443 is tcpSocket", "make it httpGet"],
+    assert_risk(
+        &probed,
+        &[],
+        "tcp_probe",
+        &["on port 9443", "make it httpGet"],
     );
 }
 
@@ -102,11 +104,10 @@ fn a_pod_that_carries_other_traffic_gets_no_readiness_probe() {
 #[test]
 fn each_change_and_each_risk_is_one_line() {
     let calm = product().try_inject(&[]).stderr;
+    let (heading, changes) = calm.split_once('\n').unwrap();
+    assert_eq!(heading, "demo/hook");
     assert!(
-        calm.lines().count() >= 4
-            && calm
-                .lines()
-                .all(|line| line.starts_with("change: Deployment demo/hook: ")),
+        changes.lines().count() >= 2 && changes.lines().all(|line| line.starts_with("  + ")),
         "{calm}"
     );
     let risky = product()
@@ -114,19 +115,20 @@ fn each_change_and_each_risk_is_one_line() {
         .pod(json!({"hostNetwork": true}))
         .with(policy(json!({"policyTypes": ["Egress"]})));
     let notes = risky.try_inject(&["--mode", "enforce"]).stderr;
-    let risks: Vec<_> = notes
-        .lines()
-        .filter(|line| line.starts_with("risk: "))
-        .collect();
-    assert_eq!(risks.len(), 4, "{notes}");
-    assert_contains(
-        &risks.join("\n"),
-        &[
-            "fails open",
-            "hostNetwork",
-            "enforce with tokens alone",
-            "limits egress",
-        ],
+    let ids: Vec<_> = diagnostics(&notes).iter().map(|(id, _)| *id).collect();
+    assert_eq!(
+        ids,
+        [
+            "no_credential",
+            "fails_open",
+            "host_network",
+            "egress_limited"
+        ]
+    );
+    assert_eq!(
+        notes.lines().count(),
+        calm.lines().count() + ids.len() + 1,
+        "{notes}"
     );
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use integration::*;
 
-use crate::{case, fixed, object, policy, product, risks};
+use crate::{assert_risk, case, fixed, has_risk, object, policy, product, risks};
 
 fn monitor(kind: &str, spec: Value) -> Value {
     let spec = merged(json!({"selector": {}}), spec);
@@ -63,12 +63,19 @@ fn a_scrape_of_anything_else_opens_nothing() {
 #[test]
 fn a_scrape_that_may_fail_is_a_risk() {
     let with_token = pod_monitor(json!({"port": "https", "bearerTokenFile": "/token"}));
-    assert_eq!(risks(&product().with(with_token), &[]), "");
+    assert_eq!(risks(&product().with(with_token), &[]), [""; 0]);
     let with_key = pod_monitor(json!({"port": "https", "tlsConfig": {"keyFile": "/key"}}));
-    assert_contains(&risks(&product().with(with_key), &[]), &["cannot pass on"]);
+    assert_risk(
+        &product().with(with_key),
+        &[],
+        "scrape_blocked",
+        &["cannot pass on"],
+    );
     let direct = fixed().with(pod_monitor(json!({"port": "https"})));
-    assert_contains(
-        &risks(&direct, &["--close-bypass", "network-policy"]),
+    assert_risk(
+        &direct,
+        &["--close-bypass", "network-policy"],
+        "scrape_blocked",
         &["which the NetworkPolicy closes"],
     );
 }
@@ -133,7 +140,7 @@ fn a_redirect_that_goes_ahead_of_a_mesh_is_a_risk() {
     };
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "demo", "labels": {"istio-injection": "enabled"}}});
     let in_mesh = fixed().with(namespace);
-    let is_said = |manifests, flags| risks(&manifests, flags).contains("ahead of the mesh");
+    let is_said = |manifests, flags| has_risk(&manifests, flags, "mesh_skipped");
 
     let opt_in = json!({"annotations": {"linkerd.io/inject": "enabled"}});
     let own_proxy = json!({"initContainers": [{"name": "linkerd-proxy", "image": "proxy"}]});

@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{conversion, fixed, object, product};
+use crate::{assert_risk, conversion, fixed, has_risk, ids_in, object, product, risks};
 
 pub(crate) fn case(name: &str) -> Manifests {
     Manifests::parse(&read(&format!("proxy/tests/fixtures/cases/{name}.yaml")))
@@ -29,14 +29,14 @@ fn each(list: &Value, key: &str) -> Value {
 
 fn bound(role: &str, account: &str) -> Value {
     let subjects = json!([{"kind": "ServiceAccount", "name": account, "namespace": "orchard"}]);
-    json!({"kind": "ClusterRoleBinding", "metadata": {"name": role}, "roleRef": {"name": role}, "subjects": subjects})
+    json!({"kind": "ClusterRoleBinding", "metadata": {"name": role}, "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": subjects})
 }
 
 #[test]
 fn the_baseline_is_taken_over_with_no_risk() {
     let baseline = case("00-baseline");
     assert_eq!(baseline.inject(&[]).config()["listen"], "pod:7443");
-    assert!(!baseline.try_inject(&[]).stderr.contains("risk:"));
+    assert_eq!(risks(&baseline, &[]), [""; 0]);
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn a_path_that_the_pod_may_write_gets_a_prefix() {
         original.inject(&[]).config()["routes"],
         json!([{"prefix": "/", "binding": "validating", "configurations": ["validating/sorter"]}])
     );
-    assert_contains(&original.try_inject(&[]).stderr, &["as a guess"]);
+    assert_risk(&original, &[], "paths_guessed", &["has no path yet"]);
     let route_with =
         |binding| original.clone().with(binding).inject(&[]).config()["routes"][0].clone();
     assert_eq!(route_with(bound("sorter", "default"))["prefix"], "/");
@@ -87,15 +87,14 @@ fn a_conversion_inside_a_config_map_gets_its_route_and_stays_where_it_is() {
 fn a_plain_port_is_named_and_can_be_closed() {
     let probe = json!({"httpGet": {"path": "/health", "port": "http"}});
     let original = case("08-plain-http-twin").container(json!({"livenessProbe": probe}));
-    assert_contains(
-        &original.try_inject(&["--close-bypass", "redirect"]).stderr,
-        &[
-            "risk: Deployment orchard/sorter: port 7080",
-            "--close-port 7080",
-        ],
+    assert_risk(
+        &original,
+        &["--close-bypass", "redirect"],
+        "plain_port",
+        &["--close-port 7080"],
     );
     let closed = original.inject(&["--close-port", "7080"]);
-    assert!(!closed.try_inject(&[]).stderr.contains("plain HTTP"));
+    assert!(!has_risk(&closed, &[], "plain_port"));
     assert_contains(
         &closed.pod_spec()["initContainers"][1].to_string(),
         &["tcp dport 7080 drop"],
@@ -112,26 +111,23 @@ fn a_plain_port_is_named_and_can_be_closed() {
     let fenced = original.inject(&["--close-port", "7080", "--close-bypass", "network-policy"]);
     let open = &fenced.get("NetworkPolicy")["spec"]["ingress"][0]["ports"];
     assert_eq!(each(open, "port"), json!([9790, 10250]));
-    assert_contains(
-        &original.try_inject(&["--close-port", "1"]).stderr,
-        &["nothing is closed"],
+    assert_risk(
+        &original,
+        &["--close-port", "1"],
+        "check_input",
+        &["--close-port 1"],
     );
 }
 
 #[test]
-fn a_sidecar_for_conversions_alone_says_so_and_keeps_that_for_doctor() {
+fn a_sidecar_for_conversions_alone_says_so_and_so_does_doctor() {
     let original = case("09-only-conversion-visible");
-    assert_contains(
-        &original.try_inject(&["--close-bypass", "redirect"]).stderr,
-        &["no admission hook is covered", "port 7444 is left open"],
+    assert_risk(&original, &[], "nothing_protected", &[]);
+    assert_risk(&original, &[], "port_unfronted", &["port 7444"]);
+    assert_eq!(
+        ids_in(&original.inject(&[]).doctor(), "findings"),
+        ["nothing_protected"]
     );
-    let injected = original.inject(&[]);
-    let record =
-        injected.get("Deployment")["metadata"]["annotations"]["webhook-auth-proxy/injection"]
-            .as_str();
-    let risk = &Manifests::parse(record.unwrap()).0[0]["risks"][0];
-    assert_eq!(risk["sidecar"], "webhook-auth-proxy");
-    assert_contains(&risk["text"].to_string(), &["no admission hook is covered"]);
 }
 
 #[test]
@@ -143,9 +139,11 @@ fn a_product_that_registers_itself_is_injected_as_a_guess_or_else_named() {
         config["origins"],
         json!(["https://packer-webhook.orchard.svc:443"])
     );
-    assert_contains(
-        &original.try_inject(&[]).stderr,
-        &["risk: Deployment orchard/packer: as a guess"],
+    assert_risk(
+        &original,
+        &[],
+        "paths_guessed",
+        &["registers its own hooks"],
     );
 
     let without_rights = original.clone().without("ClusterRole");
@@ -155,9 +153,11 @@ fn a_product_that_registers_itself_is_injected_as_a_guess_or_else_named() {
         (&original, &["--aggregator", "prepare"]),
     ] {
         assert_eq!(input.inject(flags).config_files().len(), 1);
-        assert_contains(
-            &input.try_inject(flags).stderr,
-            &["packer: port 7443 is left open"],
+        assert_risk(
+            input,
+            flags,
+            "port_unfronted",
+            &["orchard/packer", "port 7443"],
         );
     }
 }
@@ -218,8 +218,5 @@ fn a_namespace_that_forbids_redirect_gets_a_network_policy() {
         original.inject(&[]).config()["upstream"]["guardedBy"],
         "network-policy"
     );
-    assert_contains(
-        &original.try_inject(&[]).stderr,
-        &["since its Namespace forbids NET_ADMIN"],
-    );
+    assert_eq!(risks(&original, &[]), ["policy_unproved", "rollout_order"]);
 }
