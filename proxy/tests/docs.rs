@@ -1,9 +1,10 @@
 //! Keeps the manual in step with the code.
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, env, fs};
 
 use integration::*;
 use webhook_auth_proxy_config::Config;
+use webhook_auth_proxy_kube::diagnostic::CATALOGUE;
 
 /// The first cell of each table row in a section, where that is code.
 fn listed(page: &str, from: &str, to: &str) -> BTreeSet<String> {
@@ -86,7 +87,7 @@ fn writing_out_the_documented_defaults_changes_nothing() {
 }
 
 #[test]
-fn reasons_metrics_and_findings_are_all_listed_and_no_others() {
+fn reasons_and_metrics_are_all_listed_and_no_others() {
     let page = "docs/reasons-and-metrics.md";
     assert_eq!(
         listed(page, "## Reasons", "## Metrics").len(),
@@ -104,10 +105,23 @@ fn reasons_metrics_and_findings_are_all_listed_and_no_others() {
         );
     }
     assert_eq!(listed(page, "## Metrics", "| Outcome"), set(METRICS));
-    assert_eq!(
-        listed("docs/troubleshooting.md", "### Findings", "\n## "),
-        set(FINDINGS)
+}
+
+#[test]
+fn the_page_of_diagnostics_is_what_the_catalogue_writes() {
+    let page = "docs/diagnostics.md";
+    if env::var_os("UPDATE").is_some() {
+        fs::write(repository(page), diagnostics_page()).unwrap();
+    }
+    let text = read(page);
+    assert!(
+        text == diagnostics_page(),
+        "{page} is out of date: run `UPDATE=1 cargo test --test docs`"
     );
+    for entry in CATALOGUE {
+        let heading = format!("\n### `{}`\n", entry.id);
+        assert_eq!(text.matches(&heading).count(), 1, "{}", entry.id);
+    }
 }
 
 fn assert_names_real_metrics(text: &str) {
