@@ -3,6 +3,7 @@
 mod admission_config;
 mod aggregator;
 mod bypass;
+mod cases;
 mod certificate;
 mod discovery;
 mod doctor;

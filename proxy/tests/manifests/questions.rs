@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{assert_risk, product, twin, unseen::case};
+use crate::{assert_risk, has_risk, product, twin, unseen::case};
 
 #[test]
 fn the_one_stop_ends_with_a_command_that_works() {
@@ -71,5 +71,18 @@ fn a_skip_that_matches_nothing_is_a_risk() {
         &["--skip", "typo"],
         "check_input",
         &["--skip typo"],
+    );
+}
+
+#[test]
+fn a_workload_that_workload_left_out_is_named_only_if_it_shares_a_hook() {
+    let apart = case("14-two-on-host-network");
+    assert!(!has_risk(&apart, &["--workload", "sorter"], "no_sidecar"));
+    let canary = case("34-canary-without-a-sidecar");
+    assert_risk(
+        &canary,
+        &["--workload", "sorter"],
+        "no_sidecar",
+        &["Deployment orchard/sorter-canary"],
     );
 }
