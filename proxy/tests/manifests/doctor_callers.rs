@@ -324,3 +324,41 @@ fn what_works_only_in_a_direct_call_stops_the_move() {
         &["a credential of the webhook's own"],
     );
 }
+
+#[test]
+fn a_lockout_marks_only_its_own_hooks() {
+    let states = |kind, reason| {
+        let original = trusted(product(), "hook-tls", "hook.demo.svc");
+        let own =
+            original.get("ValidatingWebhookConfiguration")["webhooks"][0]["clientConfig"].clone();
+        let target = merged(own, json!({"service": {"path": "/other"}}));
+        let manifests = original
+            .with(configuration(kind, "other", target, json!({})))
+            .inject(&["--mode", "enforce"])
+            .configure(client_certificates());
+        let mut status = accepted("10.0.0.1", -60, 365);
+        let other = merged(status["routes"][0].clone(), json!({"route": "/other"}));
+        status["routes"].as_array_mut().unwrap().push(other);
+        status["lockedOut"] = json!([refused(
+            json!({"route": "/validate", "credential": "certificate", "reason": reason})
+        )]);
+        let report = examined(&cluster(manifests, &[status]));
+        ["demo.example.com", "other.example.com"].map(|name| {
+            let mut rows = report.0["webhooks"].as_array().unwrap().iter();
+            rows.find(|row| row["name"] == name).unwrap()["state"].clone()
+        })
+    };
+    assert_eq!(
+        states("Validating", "subject_not_allowed"),
+        ["broken", "protected"]
+    );
+    assert_eq!(
+        states("Mutating", "untrusted_certificate"),
+        ["broken", "protected"]
+    );
+    // Validating hooks of one host get the same certificate.
+    assert_eq!(
+        states("Validating", "untrusted_certificate"),
+        ["broken", "broken"]
+    );
+}

@@ -10,6 +10,7 @@ mod doctor;
 mod doctor_aggregator;
 mod doctor_callers;
 mod doctor_caveats;
+mod doctor_proof;
 mod formats;
 mod profiles;
 mod questions;
