@@ -12,6 +12,7 @@ mod doctor_callers;
 mod doctor_caveats;
 mod doctor_proof;
 mod formats;
+mod output;
 mod profiles;
 mod questions;
 mod settings;
