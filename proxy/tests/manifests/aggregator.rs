@@ -2,7 +2,7 @@
 
 use integration::*;
 
-use crate::{assert_risk, conversion, has_risk, object, product, said, twin};
+use crate::{assert_risk, case, conversion, has_risk, object, product, said, twin};
 
 const GROUP: &str = "hook.demo.webhook-auth-proxy.internal";
 const HOOKS: &str = "ValidatingWebhookConfiguration";
@@ -353,5 +353,33 @@ fn the_cost_and_the_way_back_are_said() {
         !cli(&["uninject"], product().inject(&[]).to_string())
             .stderr
             .contains("APIService")
+    );
+}
+
+#[test]
+fn two_ports_of_one_pod_get_an_api_service_each() {
+    let on = case("11-two-webhook-ports").inject(&["--aggregator", "on", "--mode", "enforce"]);
+    assert_eq!(on.config_files().len(), 2);
+    for service in ["sorter", "second"] {
+        let group = format!("{service}.orchard.webhook-auth-proxy.internal");
+        let mut configs = on
+            .config_files()
+            .into_iter()
+            .map(|file| Manifests::parse(file).0.remove(0));
+        let own = configs
+            .find(|config| config["aggregator"]["group"] == *group)
+            .unwrap();
+        assert_eq!(
+            own["origins"][0],
+            format!("https://{service}.orchard.svc:443")
+        );
+        let mut api_services = on.0.iter().filter(|one| one["kind"] == "APIService");
+        assert!(api_services.any(|one| one["spec"]["group"] == *group));
+        assert_contains(&on.to_string(), &[&format!("\"path\":\"/apis/{group}/v1/")]);
+    }
+    let report = on.doctor();
+    assert_eq!(
+        (report.states(), report.ids()),
+        (vec!["protected"; 2], vec![])
     );
 }

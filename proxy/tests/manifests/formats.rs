@@ -209,3 +209,26 @@ fn helms_lines_from_an_oci_pull_are_left_out() {
         inject(product().to_string())
     );
 }
+
+#[test]
+fn an_export_gives_manifests_that_can_be_applied_twice() {
+    let stored = json!({"metadata": {"resourceVersion": "7", "uid": "0-0", "creationTimestamp": "2026-01-01T00:00:00Z", "generation": 2}, "status": {"observedGeneration": 2}});
+    let exported = |manifests: Manifests| {
+        let items: Vec<_> = manifests
+            .0
+            .into_iter()
+            .map(|one| merged(one, stored.clone()))
+            .collect();
+        json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
+    };
+    let injected = product().inject(&[]);
+    assert_eq!(Manifests::parse(&inject(exported(product()))), injected);
+    assert_eq!(
+        Manifests::parse(&inject(exported(injected.clone()))),
+        injected
+    );
+    assert_eq!(
+        Manifests::parse(&cli(&["uninject"], exported(injected)).succeeds()),
+        product()
+    );
+}

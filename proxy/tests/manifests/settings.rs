@@ -177,3 +177,45 @@ fn a_route_fails_open_only_if_all_its_hooks_do() {
     let mixed = open.with(merged(closed, json!({"metadata": {"name": "closed"}})));
     assert_eq!(fails_open(&mixed, &[]), Value::Null);
 }
+
+#[test]
+fn null_in_a_patch_removes_a_key_in_a_new_map_too() {
+    let files = Volume::default();
+    let sidecar = files.put(
+        "sidecar.yaml",
+        "resources: {requests: {cpu: null}, limits: {cpu: null, memory: 1Gi}}",
+    );
+    let config = files.put(
+        "config.yaml",
+        "limits: {maxBodySize: 8Mi, maxConnections: null}",
+    );
+    let injected = product().inject(&["--sidecar-patch", &sidecar, "--config-patch", &config]);
+    assert_eq!(
+        injected.sidecar()["resources"],
+        json!({"requests": {"memory": "16Mi"}, "limits": {"memory": "1Gi"}})
+    );
+    assert_eq!(injected.config()["limits"], json!({"maxBodySize": "8Mi"}));
+}
+
+#[test]
+fn a_patch_reaches_the_redirect_container() {
+    let files = Volume::default();
+    let patch = files.put(
+        "patch.yaml",
+        "resources: {limits: {memory: 256Mi}}\nreadinessProbe: {periodSeconds: 3}",
+    );
+    let injected = fixed().inject(&["--sidecar-patch", &patch]);
+    let redirect = &injected.pod_spec()["initContainers"][0];
+    assert_eq!(
+        [
+            &redirect["name"],
+            &redirect["resources"]["limits"]["memory"]
+        ],
+        ["webhook-auth-proxy-redirect", "256Mi"]
+    );
+    assert_eq!(
+        redirect.get("readinessProbe"),
+        None,
+        "an init container may have none"
+    );
+}
