@@ -1,6 +1,6 @@
 use integration::*;
 
-use crate::{assert_risk, diagnostics, policy, product};
+use crate::{assert_risk, case, diagnostics, ids_in, policy, product};
 
 #[test]
 fn it_adds_a_config_map_and_a_native_sidecar_and_nothing_else() {
@@ -179,5 +179,27 @@ fn what_a_release_injected_can_still_be_updated_and_undone() {
             &config["clientCertificates"]["names"][0]
         ],
         ["network-policy", "kube-apiserver"]
+    );
+}
+
+#[test]
+fn what_a_release_moved_to_the_aggregator_can_still_be_updated_and_undone() {
+    let stored = Manifests::parse(&read("proxy/tests/fixtures/injected-v2.yaml"));
+    let original = case("05-path-filled-at-run-time");
+    assert_eq!(stored.uninject(), original);
+    let report = stored.doctor();
+    assert_eq!(report.states(), ["observing"]);
+    assert!(ids_in(&report, "risks").contains(&"product"));
+    assert_contains(&report.0["risks"].to_string(), &["takes every path"]);
+
+    let sorted = |mut manifests: Manifests| {
+        manifests
+            .0
+            .sort_by_key(|one| format!("{} {}", one["kind"], one["metadata"]["name"]));
+        manifests
+    };
+    assert_eq!(
+        sorted(stored.inject(&["--mode", "enforce"])),
+        sorted(original.inject(&["--mode", "enforce", "--aggregator", "on"]))
     );
 }
