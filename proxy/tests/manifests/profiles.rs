@@ -126,9 +126,16 @@ fn kyvernos_ignore_paths_fail_open_and_keep_a_patchs_rules() {
         routes.retain(|route| route["failsOpen"] == true && route["prefix"].is_string());
         routes
     };
-    assert_eq!(open_routes(&[])[1]["prefix"], "/mutate/ignore");
+    let prefixes: Vec<_> = open_routes(&[])
+        .iter()
+        .map(|route| route["prefix"].clone())
+        .collect();
     assert_eq!(
-        open_routes(&flags),
+        prefixes,
+        ["/gpol", "/ngpol", "/validate/ignore", "/mutate/ignore"]
+    );
+    assert_eq!(
+        open_routes(&flags)[2..],
         [json!({
             "prefix": "/validate/ignore",
             "configurations": ["validating/kyverno-resource-validating-webhook-cfg"],

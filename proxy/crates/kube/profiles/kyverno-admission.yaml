@@ -22,8 +22,9 @@ routes:
       - validating/kyverno-resource-validating-webhook-cfg
       - mutating/kyverno-resource-mutating-webhook-cfg
   - {prefix: /nmpol, configurations: *either}
-  - {prefix: /gpol, configurations: *either}
-  - {prefix: /ngpol, configurations: *either}
+  # A generating policy has no failurePolicy of its own: its hook always has Ignore.
+  - {prefix: /gpol, configurations: *either, failsOpen: true}
+  - {prefix: /ngpol, configurations: *either, failsOpen: true}
   - {prefix: /ivpol, configurations: *either}
   - {prefix: /nivpol, configurations: *either}
   - {path: /policyvalidate, configurations: [validating/kyverno-policy-validating-webhook-cfg]}
@@ -32,7 +33,7 @@ routes:
   - {path: /celexception/validate, configurations: [validating/kyverno-cel-exception-validating-webhook-cfg]}
   - {path: /globalcontextvalidate, configurations: [validating/kyverno-global-context-validating-webhook-cfg]}
   - {path: /verifymutate, configurations: [mutating/kyverno-verify-mutating-webhook-cfg], failsOpen: true}
-# The paths of the CEL policy kinds do not tell their failurePolicy.
+# The other CEL policy kinds have the same paths for Ignore and for Fail.
 failsOpenUnder: [/validate/ignore, /mutate/ignore]
 risks:
   - "policies with failurePolicy Ignore get hooks that fail open; `onRefusal: deny` in --config-patch closes them, but is dangerous where a policy covers leases, nodes or kube-system"
