@@ -190,16 +190,16 @@ impl fmt::Display for Manifests {
 /// What `doctor -o json` printed.
 pub struct Report(pub Value);
 
-/// Also checks that the exit code fits the states.
+/// Also checks that the exit code fits the states, and what was not seen.
 #[track_caller]
 pub fn doctor(args: &[&str], stdin: &str) -> Report {
     let ran = cli(&[&["doctor", "-o", "json"], args].concat(), stdin);
     let report = Report(serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}")));
-    let is_well = |state: &&str| ["protected", "observing"].contains(state);
-    let is_healthy = report.states().iter().all(is_well)
+    let is_good = |state: &&str| ["protected", "observing"].contains(state);
+    let is_healthy = report.states().iter().all(is_good)
         && report.0["notSeen"] == json!([])
         && !report.ids().contains(&"no_namespace");
-    assert_eq!(ran.code, i32::from(!is_healthy));
+    assert_eq!(ran.code, i32::from(!is_healthy), "{:#}", report.0);
     report
 }
 
