@@ -7,6 +7,10 @@ use integration::*;
 pub(crate) const FLAGS: [&str; 4] = ["--image", "proxy:1", "--mode", "observe"];
 /// The server here has policies only in beta.
 pub(crate) const AGGREGATOR: [&str; 4] = ["--aggregator", "on", "--policy-version", "v1beta1"];
+pub(crate) const WITH_POLICIES: [&str; 2] = [
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+];
 
 fn fixture() -> String {
     read("proxy/tests/fixtures/product.yaml")
@@ -87,10 +91,7 @@ fn assert_survives(cluster: &Cluster, text: &str, flags: &[&str]) {
 
 pub(crate) fn started() -> Cluster {
     let mut cluster = Cluster::default();
-    cluster.start(&[
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-    ]);
+    cluster.start(&WITH_POLICIES);
     cluster
 }
 
@@ -138,7 +139,8 @@ fn real_products_survive() {
             .flatten()
             .collect();
         println!("{} {flags:?}", path.file_name().unwrap().display());
-        assert_contains(&inject(&text, &flags).stderr, &["(profile "]);
+        let verbose = inject(&text, &[&flags[..], &["--verbose"]].concat());
+        assert_contains(&verbose.stderr, &["with the profile "]);
         assert_survives(&cluster, &text, &flags);
         assert_survives(&cluster, &text, &[&flags[..], &AGGREGATOR].concat());
         count += 1;
@@ -225,5 +227,6 @@ fn the_match_condition_that_doctor_suggests_spares_token_requests() {
     cluster
         .try_write("still-reviewed")
         .fails_with(&["failed calling webhook"]);
-    assert_eq!(mended.doctor().ids(), [""; 0]);
+    // What is left is that manifests show no token.
+    assert_eq!(mended.doctor().ids(), ["no_credential"]);
 }

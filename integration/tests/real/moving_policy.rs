@@ -35,7 +35,10 @@ fn the_generated_policy_moves_only_its_own_hooks_and_settles() {
             service("hook", 443, Some("/validate/fail")),
             Some(moved("/validate/fail")),
         ),
-        (service("hook", 443, None), Some(moved(""))),
+        (
+            service("hook", 443, None),
+            Some(moved("/webhook-auth-proxy-root")),
+        ),
         (
             url("https://hook.demo.svc/check-size"),
             Some(moved("/check-size")),
@@ -75,11 +78,12 @@ fn the_generated_policy_moves_only_its_own_hooks_and_settles() {
 
     let profile = files.put("profile.yaml", PROFILE);
     let product = Manifests::product("demo").without("ValidatingWebhookConfiguration");
-    let ran = product.try_inject(&[&AGGREGATOR[..], &["--profile", &profile]].concat());
+    let ran =
+        product.try_inject(&[&AGGREGATOR[..], &["--profile", &profile, "--verbose"]].concat());
     let touch = ran
         .stderr
         .lines()
-        .find_map(|line| Some(line.split_once("run: ")?.1))
+        .find_map(|line| Some(line.split_once("applying, run: ")?.1))
         .unwrap();
     let manual = scripts_under("docs/rollout.md", "## A webhook that writes its own hooks");
     assert_eq!(manual, [format!("{touch}\n")]);

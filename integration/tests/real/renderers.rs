@@ -85,7 +85,7 @@ fn it_is_a_post_renderer_for_helm_3_and_4() {
                 .arg(format!("--post-renderer-args={flag}"));
             run(command.env("HOME", home.path("")).env("PATH", &path), "").stderr
         };
-        assert_contains(&heard("--skip=typo"), &["risk: --skip typo"]);
+        assert_contains(&heard("--skip=typo"), &["! check_input  --skip typo"]);
         assert_contains(
             &heard("--container=typo"),
             &[
