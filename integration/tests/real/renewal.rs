@@ -1,11 +1,12 @@
 //! The year of a client certificate, on the real API server: warned, broken, renewed.
 //!
 //! Time passes by swapping the certificate for an older one. No kubelet runs here, so the Pod is only an object,
-//! and a wrapper around kubectl fetches its `/status` from the sidecar on loopback.
+//! and a relay before the API server fetches its `/status` from the sidecar on loopback.
 
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
+    io::{BufReader, Write},
+    net::TcpStream,
     time::{Duration, SystemTime},
 };
 
@@ -23,7 +24,7 @@ fn clients() -> Value {
 }
 
 /// The objects that stand for the sidecar on loopback.
-fn describe_to_cluster(site: &Site, proxy: &Proxy, files: &Volume) {
+fn describe_to_cluster(site: &Site) {
     let manifests = Manifests::product("demo")
         .inject(&["--mode", "enforce"])
         .configure(merged(
@@ -39,13 +40,33 @@ fn describe_to_cluster(site: &Site, proxy: &Proxy, files: &Volume) {
     site.cluster.apply(manifests);
     site.cluster
         .must(r#"patch pod hook-0 -n demo --subresource status -p {"status":{"phase":"Running"}}"#);
-    let wrapper = format!(
-        "#!/bin/sh\ncase \"$*\" in */proxy/status) exec curl -sS --noproxy '*' http://{}/status;; esac\nPATH=${{PATH#*:}} exec kubectl \"$@\"\n",
-        proxy.admin
-    );
-    fs::create_dir(files.path("bin")).unwrap();
-    fs::write(files.path("bin/kubectl"), wrapper).unwrap();
-    fs::set_permissions(files.path("bin/kubectl"), fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// Passes each read on to the API server, but for a Pod's `/status`, which it takes from the sidecar.
+fn relay(cluster: &Cluster, proxy: &Proxy) -> ScriptedWebhook {
+    let (client, admin) = (Client::new(&cluster.ca.pem()), proxy.admin);
+    let server = ([127, 0, 0, 1], cluster.port).into();
+    ScriptedWebhook::start(move |exchange| {
+        let Answer { status, body, .. } = if exchange.head.path().ends_with("/proxy/status") {
+            let mut stream = TcpStream::connect(admin)?;
+            stream.write_all(&Call::new("GET", "/status").bytes())?;
+            Answer::read(&mut BufReader::new(stream))?
+        } else {
+            let call = Call::new("GET", &exchange.head.target).token("admin-token");
+            client.try_connect(server).unwrap().send(&call)
+        };
+        exchange.write(Exchange::ok(&body).replacen("200", &status.to_string(), 1))
+    })
+}
+
+fn kubeconfig_for(relay: &ScriptedWebhook) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "relay", "cluster": {"server": format!("http://{}", relay.address)}}],
+        "contexts": [{"name": "relay", "context": {"cluster": "relay"}}],
+        "current-context": "relay",
+    })
 }
 
 fn verdict(site: &Site, proxy: &Proxy, files: &Volume) -> String {
@@ -68,7 +89,7 @@ fn a_client_certificate_is_warned_of_then_breaks_the_hook_and_is_renewed() {
     let kubeconfig = site.cluster.kubeconfig();
     let sh = |script: &str| run(shell(script, &files).env("KUBECONFIG", &kubeconfig), "");
     let examine = || {
-        let ran = sh("PATH=$PWD/bin:$PATH webhook-auth-proxy doctor -o json");
+        let ran = sh("webhook-auth-proxy doctor --kubeconfig relay.kubeconfig -o json");
         (ran.code, Report(serde_json::from_str(&ran.stdout).unwrap()))
     };
     let issue_until = |end: SystemTime| {
@@ -94,7 +115,9 @@ fn a_client_certificate_is_warned_of_then_breaks_the_hook_and_is_renewed() {
         .unwrap();
     site.stage.files.put_pair("tls", &serving);
     let proxy = site.launch_proxy(clients()).ready();
-    describe_to_cluster(&site, &proxy, &files);
+    describe_to_cluster(&site);
+    let relay = relay(&site.cluster, &proxy);
+    files.put("relay.kubeconfig", kubeconfig_for(&relay).to_string());
     let url = format!("https://localhost:{}/validate", site.port);
     let target = json!({"url": url, "caBundle": base64(&site.stage.ca.pem())});
     site.cluster.apply(configuration(
