@@ -9,6 +9,7 @@ mod clock;
 mod credentials;
 mod decoders;
 mod doctor;
+mod holding_policy;
 mod manifests;
 mod manual;
 mod moved_hooks;
