@@ -14,6 +14,7 @@ mod manifests;
 mod manual;
 mod moved_hooks;
 mod moving_policy;
+mod recovery;
 mod renderers;
 mod renewal;
 mod secret;
