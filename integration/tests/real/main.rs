@@ -9,6 +9,7 @@ mod clock;
 mod credentials;
 mod decoders;
 mod doctor;
+mod fitting;
 mod holding_policy;
 mod manifests;
 mod manual;
