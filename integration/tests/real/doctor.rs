@@ -74,3 +74,21 @@ fn the_command_for_a_broken_api_service_mends_discovery() {
     eventually("discovery works again", discovery_works);
     assert_eq!(examine().ids()[0], "no_api_service");
 }
+
+#[test]
+fn with_no_rights_it_says_what_it_could_not_see_and_exits_1() {
+    let mut cluster = Cluster::default();
+    cluster.start(&[]);
+    cluster.must("create serviceaccount nobody");
+    let exit_code = |kubeconfig: &str| cli(&["doctor", "--kubeconfig", kubeconfig], "").code;
+    assert_eq!(exit_code(&cluster.kubeconfig()), 0);
+
+    let limited = cluster.kubeconfig_for("nobody", &cluster.ordinary_token("nobody"));
+    assert_eq!(exit_code(&limited), 1);
+    let report = doctor(&["--kubeconfig", &limited], "");
+    assert_eq!(report.states(), [""; 0]);
+    assert_contains(
+        &report.0["notSeen"].to_string(),
+        &["validatingwebhookconfigurations: you may not list them"],
+    );
+}
