@@ -31,7 +31,11 @@ fn read_modules(directory: &Path, parent: &[String], modules: &mut BTreeMap<Modu
 /// Every path that starts at `crate`, `super` or `self`, with the braces of a `use` spelled out.
 fn paths_in(code: &str) -> Vec<Module> {
     let lines = code.lines().filter(|line| !line.trim().starts_with("//"));
-    let code: String = lines.collect::<Vec<_>>().join(" ");
+    // A visibility names a module without importing it.
+    let code = lines
+        .collect::<Vec<_>>()
+        .join(" ")
+        .replace("pub(in ", "pub(in_");
     let (mut paths, mut open, mut current) = (Vec::new(), Vec::new(), String::new());
     for c in code.chars() {
         if c.is_alphanumeric() || c == '_' || c == ':' {
@@ -112,13 +116,18 @@ fn the_trusted_core_has_no_circle() {
 }
 
 #[test]
+fn the_tools_have_no_circle() {
+    assert_eq!(circles_in("kube"), [""; 0]);
+}
+
+#[test]
 fn a_circle_is_found() {
     let modules = [
         ("", "mod a; mod c;"),
         ("a", "use self::b::B;"),
         ("a::b", "use crate::{c::{self, C}, d};"),
         ("c", "fn f() { super::a::g() }"),
-        ("d", ""),
+        ("d", "pub(in crate::c) struct D;"),
     ];
     let module = |path: &str| path.split_terminator("::").map(String::from).collect();
     let modules = modules.map(|(path, code)| (module(path), code.to_owned()));

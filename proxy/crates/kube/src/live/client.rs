@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 use webhook_auth_proxy_status::clip;
 
-use super::Resource;
+use super::resource::Resource;
 
 const PAGE_SIZE: u32 = 500;
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
