@@ -59,10 +59,12 @@ pub(super) fn widen(target: &Target<'_>, any_path: &AnyPath, routes: &mut Vec<Va
             }
         }
     }
-    // Whoever writes its own hooks may write its own conversions.
-    if route["type"].is_null()
-        && (*any_path == AnyPath::Later || target.rights().may_write_definitions())
-    {
+    // Conversions are open to any pod, so on a cluster they are let in only where there are some.
+    let may_convert = match any_path {
+        AnyPath::Later => target.hooks.iter().any(|hook| hook.binding.is_none()),
+        _ => target.rights().may_write_definitions(),
+    };
+    if route["type"].is_null() && may_convert {
         route["alsoConversion"] = true.into();
     }
     routes.push(route);
