@@ -6,6 +6,7 @@ mod demo;
 mod doctor;
 mod helm;
 mod inject;
+mod protect;
 mod sidecar_flags;
 mod source;
 mod verbosity;
@@ -42,6 +43,10 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Pod(webhook_auth_proxy_pod::Command),
+    #[command(display_order = 0)]
+    Protect(Box<protect::Args>),
+    #[command(display_order = 0)]
+    Unprotect(protect::UnprotectArgs),
     #[command(display_order = 3)]
     Demo(demo::Args),
     #[command(display_order = 4)]
@@ -82,6 +87,8 @@ pub fn main() -> ExitCode {
     });
     let outcome = match cli.command {
         Command::Pod(command) => command.run(|line| note(line)),
+        Command::Protect(args) => protect::run(*args),
+        Command::Unprotect(args) => protect::unprotect(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Inject(args) => inject::run(*args),
         Command::Uninject(args) => inject::uninject(&args),

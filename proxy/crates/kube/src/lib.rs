@@ -4,6 +4,7 @@
 //! manifest ─┐             ┌─▶ diagnose ─▶ Report ─▶ render
 //!           ├─▶ cluster ──┤
 //! live ─────┘             └─▶ plan ─▶ Plan ─▶ render ─▶ manifests, kustomize, policies
+//!                                  └─▶ rollout ─▶ protect ─▶ live
 //! ```
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -19,9 +20,12 @@ pub mod manifest;
 mod names;
 mod plan;
 pub mod profile;
+pub mod protect;
+mod protection;
 mod record;
 pub mod render;
 mod restored;
+mod rollout;
 pub mod settings;
 #[cfg(test)]
 mod testing;

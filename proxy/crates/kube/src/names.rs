@@ -19,3 +19,19 @@ pub(crate) const PROBE_PATH: &str = "/webhook-auth-proxy-proof";
 pub(crate) const REVISION: &str = "webhook-auth-proxy/revision";
 /// On a pod in which a policy did not find what it changes: what that was.
 pub(crate) const FLAG_GONE: &str = "webhook-auth-proxy/address-flag-gone";
+/// On the sidecar's ConfigMap: what `protect` remembers.
+pub(crate) const PROTECTION: &str = "webhook-auth-proxy/protection";
+/// The label of a pod that serves until its replacement is ready. Its value is the `pod-template-hash` that it had.
+pub(crate) const LEAVING: &str = "webhook-auth-proxy/leaving";
+/// The annotation whose change makes a kubelet look at a pod's ConfigMaps at once.
+pub(crate) const NUDGED: &str = "webhook-auth-proxy/nudged";
+/// The `matchCondition` with which `unprotect` gets past a hook that fails.
+pub(crate) const WAY_OUT: &str = "webhook-auth-proxy/unprotecting";
+
+/// The name of the policy that changes a workload's `pods` or `services`.
+pub(crate) fn policy_name(resource: &str, namespace: &str, workload: &str) -> String {
+    format!(
+        "{resource}.{workload}.{namespace}{}",
+        webhook_auth_proxy_config::Aggregator::GROUP_SUFFIX
+    )
+}

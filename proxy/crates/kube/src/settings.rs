@@ -154,6 +154,8 @@ pub enum Doubt {
     PlainPort,
     /// The webhook does not take its certificate's name from its hooks
     CertificateFromHooks,
+    /// Calls may fail while `protect` replaces a workload's only pod
+    Downtime,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -13,7 +13,9 @@ use std::fmt::Arguments;
 use self::console::Outcome;
 
 /// What only the full command has, so that the slim binary can tell these from a typo.
-pub const TOOLS: [&str; 7] = [
+pub const TOOLS: [&str; 9] = [
+    "protect",
+    "unprotect",
     "demo",
     "inject",
     "uninject",

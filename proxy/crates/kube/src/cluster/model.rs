@@ -21,7 +21,8 @@ use super::{
 };
 use crate::{
     manifest::{Object, ObjectRef},
-    names::NAME_LABEL,
+    names::{NAME_LABEL, policy_name},
+    protection::Protection,
     record::Record,
 };
 
@@ -177,8 +178,37 @@ impl<'a> Cluster<'a> {
                 self.facts,
             );
             let record = Record::on(workload.object());
-            workload.guesses = record.guesses();
-            workload.settings = record.settings.unwrap_or_default();
+            (workload.guesses, workload.settings) =
+                (record.guesses(), record.settings.unwrap_or_default());
+            let mut files = workload
+                .sidecars
+                .iter()
+                .filter_map(|sidecar| sidecar.config_file.as_ref());
+            let stored = files.find_map(|file| {
+                Protection::on(
+                    self.objects
+                        .find(file.kind, workload.namespace(), file.name)?,
+                )?
+                .ok()
+            });
+            if let Some(Protection {
+                settings, guesses, ..
+            }) = stored
+            {
+                let policy = policy_name(
+                    "pods",
+                    workload.namespace().unwrap_or_default(),
+                    workload.object().name(),
+                );
+                workload.is_held = self
+                    .objects
+                    .find("MutatingAdmissionPolicyBinding", None, &policy)
+                    .is_some()
+                    || !self
+                        .facts
+                        .could_list("mutatingadmissionpolicybindings", None);
+                (workload.settings, workload.guesses) = (settings, guesses);
+            }
             let configs = workload.sidecars.iter().filter_map(Sidecar::config);
             for origin in configs
                 .flat_map(|config| &config.origins)

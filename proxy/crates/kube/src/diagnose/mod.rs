@@ -17,8 +17,10 @@ mod routes;
 mod safety;
 mod surroundings;
 
-pub use self::{examine::examine, report::Report};
 pub(crate) use self::{
+    evidence::Fronted,
+    exercise::namespace_for,
     reach::Reach,
     report::{Row, Verdict},
 };
+pub use self::{examine::examine, report::Report};

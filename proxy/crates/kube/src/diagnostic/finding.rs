@@ -27,6 +27,18 @@ pub struct Diagnostic {
     pub effect: Option<State>,
 }
 
+impl State {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Protected => "protected",
+            Self::Observing => "observing",
+            Self::Unproved => "unproved",
+            Self::Unprotected => "unprotected",
+            Self::Broken => "broken",
+        }
+    }
+}
+
 impl Problem {
     pub(crate) fn about(self, subject: String) -> Diagnostic {
         Diagnostic {

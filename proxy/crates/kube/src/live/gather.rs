@@ -10,6 +10,7 @@ use super::{Client, ClientError, Resource};
 use crate::{
     cluster::{Cluster, Facts, named_service},
     manifest::Object,
+    names::PROTECTION,
 };
 
 /// For a sidecar, which answers at once or cannot be reached.
@@ -77,6 +78,13 @@ impl Client {
             &mut facts,
         )?;
         self.add_configurations(&mut facts);
+        if facts
+            .objects
+            .iter()
+            .any(|object| object.annotation(PROTECTION).is_some())
+        {
+            self.add_policies(&mut facts);
+        }
         Ok(facts)
     }
 

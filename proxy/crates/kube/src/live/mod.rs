@@ -3,6 +3,8 @@
 mod client;
 mod gather;
 mod resource;
+mod survey;
+mod write;
 
 pub use self::client::{Client, ClientError};
-pub(crate) use self::resource::Resource;
+pub(crate) use self::{resource::Resource, survey::Survey};

@@ -108,3 +108,13 @@ pub(crate) fn is_for_uninstalling(object: &Value) -> bool {
             .all(|event| event.trim().ends_with("-delete"))
     })
 }
+
+/// By Helm, kubectl or Argo CD.
+pub(crate) fn is_installed(object: &Value) -> bool {
+    let marks = [
+        "meta.helm.sh/release-name",
+        "kubectl.kubernetes.io/last-applied-configuration",
+        "argocd.argoproj.io/tracking-id",
+    ];
+    marks.iter().any(|mark| object.annotation(mark).is_some())
+}

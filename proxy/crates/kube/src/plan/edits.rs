@@ -199,6 +199,9 @@ pub(crate) enum Change {
         count: usize,
     },
     Held(PolicyVersion),
+    HeldByPolicies {
+        leaves_with_it: bool,
+    },
     KeepsFlags,
     Removed,
 }
@@ -226,7 +229,11 @@ impl Rebind {
     pub(crate) fn setting(&self) -> String {
         match self {
             Self::Replace { name, place, value } if place.prefix.is_empty() => {
-                format!("{name} {value}")
+                if place.pointer.starts_with("/env/") {
+                    format!("{name}={value}")
+                } else {
+                    format!("--{name} {value}")
+                }
             }
             Self::Replace { place, value, .. } => format!("{}{value}", place.prefix),
             Self::Append(argument) => argument.clone(),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::hook_policy;
 use crate::{
+    cluster::Cluster,
     manifest::{EditError, Object, ObjectRef, at, merge, push},
     plan::{
         Injection, Move, MovedHook, Plan, PodEdit, Rebind, Repoint, api_service_exemption,
@@ -136,8 +137,33 @@ pub(super) fn generated(injection: &Injection) -> Vec<Value> {
         .collect()
 }
 
-/// `pod` is a template or a Pod.
-pub(super) fn edit_pod(pod: &mut Value, edit: &PodEdit) -> Result<(), EditError> {
+/// Every object of the cluster as the plan leaves it, and those that it adds.
+pub(crate) fn result_of(cluster: &Cluster<'_>, plan: &Plan) -> Result<Vec<Value>, ApplyError> {
+    let edits = Edits::new(plan)?;
+    let edited = cluster
+        .objects
+        .all
+        .iter()
+        .map(|&object| Ok(edits.applied(object)?.unwrap_or_else(|| object.clone())));
+    edited
+        .chain(plan.injections.iter().flat_map(generated).map(Ok))
+        .collect()
+}
+
+pub(crate) fn edited_template(workload: &Value, edits: &[PodEdit]) -> Result<Value, ApplyError> {
+    let mut template = workload["spec"]["template"].clone();
+    let outcome = edits
+        .iter()
+        .try_for_each(|edit| edit_pod(&mut template, edit));
+    outcome
+        .map(|()| template)
+        .map_err(|error| ApplyError::Malformed {
+            object: workload.title(),
+            error,
+        })
+}
+
+fn edit_pod(pod: &mut Value, edit: &PodEdit) -> Result<(), EditError> {
     match edit {
         PodEdit::Rebind { container, rebind } => {
             rebind_container(container_of(pod, *container)?, rebind)?

@@ -7,7 +7,9 @@ mod json;
 mod kustomize;
 mod manifests;
 mod manual;
+mod pod_policy;
 mod report;
+mod service_policy;
 mod style;
 mod summary;
 
@@ -15,10 +17,14 @@ pub use self::{
     edits::ApplyError,
     kustomize::{COMPONENT_MARK, Component},
     manual::diagnostics_page,
-    style::Style,
+    style::{Style, plain},
     summary::Summary,
 };
 pub(crate) use self::{
+    edits::{edited_template, result_of},
+    hook_policy::{hold, release},
     manifests::{injected, uninjected},
+    pod_policy::PodPolicy,
+    service_policy::service_policy,
     summary::Block,
 };

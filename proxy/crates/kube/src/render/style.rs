@@ -120,7 +120,7 @@ impl Style {
 }
 
 /// Text from a cluster cannot send escape codes. It is clipped in parts, so that a caller's text cannot push out the diagnosis after it.
-pub(crate) fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     text.split_inclusive("; ")
         .flat_map(|clause| clause.split_inclusive(", "))
         .map(clip)

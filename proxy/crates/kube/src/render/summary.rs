@@ -115,6 +115,14 @@ impl Summary {
         self.blocks.is_empty() && self.notes.is_empty()
     }
 
+    /// Of a summary with one block, what stands under its heading.
+    pub fn body(&self, style: Style) -> String {
+        let text = self.to_text(style);
+        text.split_inclusive('\n')
+            .filter(|line| line.starts_with(' '))
+            .collect()
+    }
+
     pub fn to_text(&self, style: Style) -> String {
         let (mut out, mut has_risks) = (String::new(), !self.notes.is_empty());
         for Block {
@@ -212,6 +220,10 @@ fn describe(change: &Change) -> String {
         Change::Moved { count } => format!("{count} hooks go through the aggregator"),
         Change::Held(PolicyVersion::V1) => "a MutatingAdmissionPolicy holds the hooks there (before Kubernetes 1.36, see --policy-version)".to_owned(),
         Change::Held(_) => "a MutatingAdmissionPolicy holds the hooks there".to_owned(),
+        Change::HeldByPolicies { leaves_with_it } => {
+            let ending = if *leaves_with_it { ", and an uninstall removes it" } else { "" };
+            format!("admission policies keep all this through upgrades{ending}")
+        }
         Change::KeepsFlags => "keeps the flags of the earlier run".to_owned(),
         Change::Removed => "the sidecar is taken out".to_owned(),
     }

@@ -8,6 +8,7 @@ use crate::{
     cluster::{Grant, Hook, Pod},
     diagnostic::Problem,
     manifest::Object,
+    manifest::is_installed,
     names::API_SERVICE_CONDITION,
     plan::{
         edits::{Certificate, Change, Hold, Injection, Move, MovedHook},
@@ -124,16 +125,6 @@ pub(super) fn add_move(
         hold,
     });
     Ok(())
-}
-
-/// By Helm, kubectl or Argo CD.
-fn is_installed(object: &Value) -> bool {
-    let marks = [
-        "meta.helm.sh/release-name",
-        "kubectl.kubernetes.io/last-applied-configuration",
-        "argocd.argoproj.io/tracking-id",
-    ];
-    marks.iter().any(|mark| object.annotation(mark).is_some())
 }
 
 /// The pods that may write its webhook configurations: its own, and those that speak of its Service.

@@ -1,0 +1,112 @@
+//! Carries out writes. All go by one field manager.
+
+use std::thread;
+
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use serde_json::{Value, json};
+
+use super::{Client, ClientError, Resource, client::PATIENCE};
+use crate::{manifest::Object, names::CONTAINER, rollout::Write};
+
+impl Client {
+    /// Returns what the server answers. An object that is gone needs no patch and no deletion.
+    pub(crate) fn write(&self, write: &Write) -> Result<Value, ClientError> {
+        let requests = |object: &Value| Resource::of(object).requests(object.namespace());
+        let (post, patch) = (
+            PostParams {
+                dry_run: false,
+                field_manager: Some(CONTAINER.into()),
+            },
+            PatchParams::apply(CONTAINER),
+        );
+        let bytes = |object: &Value| object.to_string().into_bytes();
+        let request = match write {
+            Write::Apply(object) => {
+                requests(object).patch(object.name(), &patch.force(), &Patch::Apply(object))
+            }
+            Write::Patch {
+                object,
+                patch: content,
+            } => requests(object).patch(object.name(), &patch, &Patch::Strategic(content)),
+            Write::Replace(object) => requests(object).replace(object.name(), &post, bytes(object)),
+            Write::Delete(object) => {
+                let same = Preconditions {
+                    uid: object["metadata"]["uid"].as_str().map(str::to_owned),
+                    resource_version: None,
+                };
+                requests(object).delete(object.name(), &DeleteParams::default().preconditions(same))
+            }
+            Write::Evict(pod) => {
+                let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name()}});
+                requests(pod).create_subresource("eviction", pod.name(), &post, bytes(&eviction))
+            }
+            Write::Rehearse { plural, object } => {
+                let resource = Resource {
+                    plural: plural.clone(),
+                    ..Resource::of(object)
+                };
+                resource.requests(object.namespace()).create(
+                    &PostParams {
+                        dry_run: true,
+                        ..post
+                    },
+                    bytes(object),
+                )
+            }
+            Write::Pause(duration) => {
+                thread::sleep(*duration);
+                return Ok(Value::Null);
+            }
+        };
+        match self.runtime.block_on(self.send(request, PATIENCE)) {
+            Err(error)
+                if error.code() == Some(404)
+                    && !matches!(write, Write::Apply(_) | Write::Rehearse { .. }) =>
+            {
+                Ok(Value::Null)
+            }
+            other => other,
+        }
+    }
+
+    /// An empty update of some object of this kind, as a dry run. It does nothing if there is none.
+    pub(crate) fn rehearse_update(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+    ) -> Result<(), ClientError> {
+        let first = resource
+            .requests(namespace)
+            .list(&kube::api::ListParams::default().limit(1));
+        let page: Value = self.runtime.block_on(self.send(first, PATIENCE))?;
+        page["items"].items().iter().try_for_each(|object| {
+            let request = resource.requests(object.namespace()).patch(
+                object.name(),
+                &PatchParams::default().dry_run(),
+                &Patch::Merge(json!({})),
+            );
+            self.runtime
+                .block_on(self.send::<Value>(request, PATIENCE))
+                .map(drop)
+        })
+    }
+
+    /// Posts to a pod over TLS, through the API server, which passes on no credential.
+    pub(crate) fn post_to_pod(
+        &self,
+        pod: &Value,
+        port: u16,
+        path: &str,
+        body: &Value,
+    ) -> Result<Value, ClientError> {
+        let url = format!(
+            "/api/v1/namespaces/{}/pods/https:{}:{port}/proxy{path}",
+            pod.namespace().unwrap_or_default(),
+            pod.name()
+        );
+        let request = http::Request::post(url)
+            .header("content-type", "application/json")
+            .body(body.to_string().into_bytes());
+        self.runtime.block_on(self.send(request, PATIENCE))
+    }
+}

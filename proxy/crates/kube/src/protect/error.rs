@@ -1,0 +1,55 @@
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use crate::{live::ClientError, record::RecordError, restored::UndoError, rollout::DesiredError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "there is no Deployment, StatefulSet or DaemonSet {0}. `protect` without a workload lists the cluster's webhooks"
+    )]
+    NoWorkload(String),
+    #[error(
+        "this API server has no MutatingAdmissionPolicies, which come with Kubernetes 1.36, so nothing would keep the sidecar in place. Nothing was written. {way}"
+    )]
+    NoPolicies { way: String },
+    #[error(
+        "its manifests have the sidecar already. Go on with `inject`, or run `unprotect` first"
+    )]
+    Injected,
+    #[error("none of its pods is ready. Get it running first")]
+    NotRunning,
+    #[error(
+        "its only pod must stop before another may start, and calls would fail meanwhile. Give it two replicas, or add --accept downtime"
+    )]
+    Downtime,
+    #[error(
+        "port {0} looks like plain HTTP, and may serve the webhook's paths to any pod. Add --close-port {0}, or if it does not serve them, --accept plain_port"
+    )]
+    PlainPort(u16),
+    #[error("its pod would not be admitted with the sidecar: {0}")]
+    NotAdmitted(ClientError),
+    #[error("what an earlier run has stored on the sidecar's ConfigMap {0}")]
+    Record(#[from] RecordError),
+    #[error("after {}, {why}", format_duration(*.waited))]
+    Deadline { waited: Duration, why: String },
+    #[error("{0}")]
+    Harm(String),
+    #[error("{cause}\nAll that this run did has been undone.")]
+    Undone { cause: Box<Self> },
+    #[error(
+        "{cause}\nUndoing this run has failed too: {undoing}\nRun `webhook-auth-proxy unprotect {workload}`."
+    )]
+    NotUndone {
+        cause: Box<Self>,
+        undoing: Box<Self>,
+        workload: String,
+    },
+    #[error(transparent)]
+    Desired(#[from] DesiredError),
+    #[error(transparent)]
+    Undo(#[from] UndoError),
+    #[error(transparent)]
+    Client(#[from] ClientError),
+}
