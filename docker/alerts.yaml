@@ -85,3 +85,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The webhook can be reached around the proxy."
+      - alert: WebhookAuthSidecarVanished
+        # For a day after the last one was seen. Silence it after an `unprotect`.
+        expr: |
+          count by (job, namespace) (last_over_time(webhook_auth_info{mode="enforce"}[1d]))
+          unless count by (job, namespace) (webhook_auth_info)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A webhook had an enforcing sidecar, and none is left. A reinstall needs protect again."

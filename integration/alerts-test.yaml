@@ -162,3 +162,16 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "A rightful caller is refused, so writes fail or go unreviewed. doctor says why."}
       - {alertname: WebhookAuthCallerLockedOut, eval_time: 25m}
+  - name: a sidecar that vanishes is noticed, and one that is replaced is not
+    interval: 1m
+    input_series:
+      - {series: 'webhook_auth_info{job="gone", namespace="hooks", pod="a", mode="enforce"}', values: "1x10 stale"}
+      - {series: 'webhook_auth_info{job="rolled", namespace="hooks", pod="a", mode="enforce"}', values: "1x10 stale"}
+      - {series: 'webhook_auth_info{job="rolled", namespace="hooks", pod="b", mode="enforce"}', values: "_x10 1x60"}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: WebhookAuthSidecarVanished, exp_alerts: []}
+      - eval_time: 30m
+        alertname: WebhookAuthSidecarVanished
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gone, namespace: hooks}
+            exp_annotations: {summary: "A webhook had an enforcing sidecar, and none is left. A reinstall needs protect again."}
