@@ -116,9 +116,9 @@ pub(super) fn untried<'a>(fronted: &Fronted<'a>) -> Vec<(Diagnostic, Vec<&'a Hoo
     let is_discovered = aggregators.any(|aggregator| aggregator.last_verified.is_some());
     let untried = fronted.admission_hooks().filter(|hook| {
         // A hook without rules is never called, but a controller may add some to what manifests say.
-        (!fronted.is_live() || hook.has_rules())
-            && !is_shown(hook)
-            && !(hook.is_aggregated() && is_discovered)
+        let may_be_called = !fronted.is_live() || hook.has_rules();
+        let is_tried = is_shown(hook) || (hook.is_aggregated() && is_discovered);
+        may_be_called && !is_tried
     });
     let (mut tokens_only, mut unseen): (Vec<_>, Vec<_>) =
         untried.partition(|hook| needs_token(hook, config));

@@ -35,9 +35,7 @@ pub(super) fn judge(fronted: &Fronted<'_>, start: SystemTime) -> Option<Move> {
             !hook.is_aggregated() && (hook.binding.is_some() || !fronted.workload.is_held)
         })
         .peekable();
-    if direct.peek().is_none() {
-        return None;
-    }
+    direct.peek()?;
 
     let mut obstacles = Obstacles::default();
     match fronted.cluster.api_services.get(group.as_str()) {
