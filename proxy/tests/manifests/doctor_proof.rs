@@ -1,7 +1,12 @@
 //! `protected` is proved: each thing that it takes, missing from a simulated cluster that has all the others.
 
+use std::time::Duration;
+
 use integration::*;
-use webhook_auth_proxy_kube::cluster::Facts;
+use webhook_auth_proxy_kube::{
+    cluster::{Cluster, Facts},
+    diagnose::examine,
+};
 
 use crate::{
     client_certificates,
@@ -65,10 +70,7 @@ fn a_pod_without_the_sidecar_counts_whatever_its_template_says() {
 #[test]
 fn what_could_not_be_read_is_not_healthy() {
     let mut facts = running(enforced(fixed(), &[]));
-    let is_healthy = |facts: &Facts| {
-        let cluster = webhook_auth_proxy_kube::cluster::Cluster::of(facts);
-        webhook_auth_proxy_kube::diagnose::examine(&cluster, std::time::Duration::ZERO).is_healthy()
-    };
+    let is_healthy = |facts: &Facts| examine(&Cluster::of(facts), Duration::ZERO).is_healthy();
     assert!(is_healthy(&facts));
     facts.not_seen.push("mutatingwebhookconfigurations".into());
     assert!(!is_healthy(&facts));
