@@ -16,6 +16,8 @@ mod report;
 mod routes;
 mod safety;
 mod surroundings;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::{
     evidence::Fronted,
