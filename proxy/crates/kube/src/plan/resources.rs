@@ -23,7 +23,7 @@ const SIDECAR: [Wish; 2] = [
     Wish {
         resource: "memory",
         request: Quantity::mebibytes(16),
-        limit: Quantity::mebibytes(768),
+        limit: Quantity::mebibytes(1024),
     },
 ];
 const INIT_CONTAINER: [Wish; 2] = [
