@@ -9,8 +9,10 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"os"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/cert"
@@ -83,9 +85,19 @@ func main() {
 	written := flag.String("write-configuration", "", "a validating configuration, as JSON, that it keeps writing")
 	drain := drain{signal: signals.SetupSignalHandler()}
 	flag.DurationVar(&drain.period, "drain", 0, "how long it goes on serving after SIGTERM")
+	// One setting under two names, for a chart whose next version renames it.
+	var address string
+	flag.StringVar(&address, "listen", "", "HOST:PORT, in place of --webhook-port")
+	flag.StringVar(&address, "bind-address", "", "the same as --listen")
 	flag.Parse()
 	// Not a flag, so that `inject` meets a webhook that cannot be moved to loopback.
 	options.Host = os.Getenv("TEST_HOST")
+	if host, port, err := net.SplitHostPort(address); err == nil {
+		options.Host = host
+		if options.Port, err = strconv.Atoi(port); err != nil {
+			log.Fatal(err)
+		}
+	}
 	if options.CertDir == "" {
 		options.TLSOpts = append(options.TLSOpts, serveFromMemory)
 	}
@@ -100,6 +112,7 @@ func main() {
 
 	server := webhook.NewServer(options)
 	server.Register("/validate", drain.serving(withHeaders(validate)))
+	server.Register("/v2/validate", drain.serving(withHeaders(validate)))
 	server.Register("/mutate", drain.serving(withHeaders(mutate)))
 	server.Register("/convert", drain.serving(conversionHandler()))
 	if err := server.Start(drain.over()); err != nil {

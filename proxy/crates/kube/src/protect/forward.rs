@@ -68,6 +68,7 @@ impl<'c> Protect<'c> {
             return Ok(());
         };
         (self.session.tell)(Progress::Undoing(&cause));
+        self.session.start_clock();
         let (cause, workload) = (Box::new(cause), self.session.workload.path());
         let undone = match self.earlier.proved.clone() {
             Some(proved) => self.return_to(proved),

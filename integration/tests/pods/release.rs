@@ -1,0 +1,209 @@
+//! A webhook that the real Helm has installed, and the commands of its operator.
+
+use std::{fs, process::Command};
+
+use integration::{Cluster, Daemon, Manifests, Ran, Volume, binary, eventually, run, within};
+use serde_json::{Value, json};
+
+use crate::{
+    install::Install,
+    writes::{Write, Writes},
+};
+
+pub(crate) const IMAGE: &str = "localhost/webhook-auth-proxy:test-slim";
+pub(crate) const VERIFIED: &str = "from verified system:apiserver by aggregator";
+pub(crate) const WITHOUT_SIDECAR: &str = "from   by ,";
+/// With this the webhook loses no call when it stops. Without it, it can lose one in any rollout, also in that which adds the sidecar.
+pub(crate) const DRAIN: &str = "--drain=2s";
+const OURS: &str = "apiservices,mutatingadmissionpolicies,mutatingadmissionpolicybindings,clusterroles,clusterrolebindings,rolebindings,configmaps,networkpolicies";
+
+pub(crate) struct Release<'a> {
+    pub install: Install<'a>,
+    /// The chart's first version.
+    pub chart: Manifests,
+    files: Volume,
+}
+
+impl<'a> Release<'a> {
+    /// The webhook has no `preStop` hook.
+    pub(crate) fn install(
+        cluster: &'a Cluster,
+        namespace: &'static str,
+        replicas: u32,
+        shape: impl FnOnce(Manifests) -> Manifests,
+    ) -> Self {
+        let install = Install::new(cluster, namespace);
+        let product = install
+            .product()
+            .edit("Deployment", "/spec", json!({"replicas": replicas}));
+        let release = Self {
+            chart: shape(product.args(&["--listen=:9443", DRAIN])),
+            install,
+            files: Volume::default(),
+        };
+        release.helm_with(&release.chart, "install");
+        release.install.wait_for_rollout();
+        release.install.eventually_reviews();
+        release
+    }
+
+    /// `helm install` or `helm upgrade`, with a chart of these manifests.
+    #[track_caller]
+    pub(crate) fn helm_with(&self, manifests: &Manifests, verb: &str) {
+        fs::create_dir_all(self.files.path("chart/templates")).unwrap();
+        fs::write(
+            self.files.path("chart/Chart.yaml"),
+            "{apiVersion: v2, name: hook, version: 1.0.0}",
+        )
+        .unwrap();
+        fs::write(
+            self.files.path("chart/templates/all.yaml"),
+            manifests.to_string(),
+        )
+        .unwrap();
+        self.helm(&format!("{verb} hook {}", self.files.arg("chart")));
+    }
+
+    #[track_caller]
+    pub(crate) fn helm(&self, args: &str) {
+        let mut helm = Command::new("helm");
+        helm.args(args.split(' ')).args([
+            "-n",
+            self.install.namespace,
+            "--kubeconfig",
+            &self.install.cluster.kubeconfig(),
+        ]);
+        run(helm.env("KUBECACHEDIR", self.files.path("cache")), "").succeeds();
+    }
+
+    /// `protect` or `unprotect`. `flags` overrule the usual ones.
+    fn command(&self, verb: &str, flags: &[&str]) -> Command {
+        let usual = [["--timeout", "120s"], ["--image", IMAGE], ["--since", "3s"]];
+        let usual = &usual[..if verb == "protect" { 3 } else { 1 }];
+        let mut command = Command::new(binary());
+        command.args([
+            verb,
+            &format!("{}/hook", self.install.namespace),
+            "--yes",
+            "--kubeconfig",
+            &self.install.cluster.kubeconfig(),
+        ]);
+        command
+            .args(
+                usual
+                    .iter()
+                    .filter(|[flag, _]| !flags.contains(flag))
+                    .flatten(),
+            )
+            .args(flags);
+        command
+    }
+
+    pub(crate) fn run(&self, verb: &str, flags: &[&str]) -> Ran {
+        let ran = run(&mut self.command(verb, flags), "");
+        println!("{verb} {flags:?}\n{}{}", ran.stdout, ran.stderr);
+        ran
+    }
+
+    /// Kills it once its output meets the condition.
+    pub(crate) fn kill(&self, verb: &str, is_time: impl Fn(&str) -> bool) {
+        let daemon = Daemon::start(&mut self.command(verb, &[]));
+        within(180, &format!("it is time to kill {verb}"), || {
+            is_time(&daemon.output())
+        });
+    }
+
+    /// Under steady writes, none of which may fail or go unreviewed.
+    pub(crate) fn under_writes(&self, change: impl FnOnce(&Writes)) {
+        Writes::during(&self.install, &[Write::Reviewed("go saw")], change);
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_protected(&self, writes: &Writes) {
+        self.install.wait_for_rollout();
+        writes.await_warning(VERIFIED);
+        eventually("doctor calls every hook protected", || {
+            let report = self.install.doctor(&[]);
+            !report.states().is_empty() && report.states().iter().all(|state| *state == "protected")
+        });
+    }
+
+    /// The names of the objects that were made for its sidecar.
+    pub(crate) fn leftovers(&self) -> Vec<String> {
+        let (all, namespace) = (
+            self.install.cluster.get(&format!("-A {OURS}")),
+            self.install.namespace,
+        );
+        let is_its = |object: &&Value| {
+            match object["metadata"]["annotations"]["webhook-auth-proxy/generated-for"].as_str() {
+                Some("hook") => object["metadata"]["namespace"] == namespace,
+                owner => owner == Some(&format!("{namespace}/hook")),
+            }
+        };
+        all["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(is_its)
+            .map(|object| format!("{} {}", object["kind"], object["metadata"]["name"]))
+            .collect()
+    }
+
+    /// What its owner manages, and who manages it.
+    pub(crate) fn state(&self) -> Value {
+        let namespace = self.install.namespace;
+        let names = format!(
+            "-n {namespace} deployment/hook service/hook validatingwebhookconfiguration/{namespace} --show-managed-fields"
+        );
+        let state = |object: &Value| {
+            let managers = object["metadata"]["managedFields"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|entry| entry["manager"].as_str().unwrap());
+            let managers: Vec<_> = managers
+                .filter(|manager| *manager != "kube-controller-manager")
+                .collect();
+            json!([object["spec"], object["webhooks"], managers])
+        };
+        self.install.cluster.get(&names)["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(state)
+            .collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_no_trace(&self) {
+        self.install.wait_for_rollout();
+        assert_eq!(self.leftovers(), [""; 0]);
+        let pods = self.install.must("get pods -o yaml");
+        assert!(
+            !pods.contains("webhook-auth-proxy/") && !pods.contains("test-slim"),
+            "{pods}"
+        );
+    }
+}
+
+impl Drop for Release<'_> {
+    /// Pods cost the other tests their time.
+    fn drop(&mut self) {
+        let namespace = self.install.namespace;
+        if std::thread::panicking() {
+            println!(
+                "{}",
+                self.install
+                    .cluster
+                    .kubectl(&format!("-n {namespace} get pods,events"), "")
+                    .stdout
+            );
+        }
+        self.install.cluster.kubectl(
+            &format!(
+                "-n {namespace} delete deployment/hook validatingwebhookconfiguration/{namespace}"
+            ),
+            "",
+        );
+    }
+}

@@ -1,0 +1,166 @@
+//! `protect` never leaves a cluster worse, and `unprotect` always gets out.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use integration::{assert_contains, eventually, pause, review};
+use serde_json::json;
+
+use crate::{
+    node::NODE,
+    release::{Release, WITHOUT_SIDECAR},
+};
+
+const NO_SUCH_IMAGE: &str = "localhost/no-such-image:1";
+
+#[track_caller]
+fn assert_undone(release: &Release<'_>, flags: &[&str], why: &str) {
+    let ran = release.run("protect", &[flags, &["--timeout", "30s"]].concat());
+    assert_eq!(ran.code, 1);
+    assert_contains(&ran.stderr, &[why, "has been undone"]);
+}
+
+#[test]
+fn an_image_that_cannot_be_pulled_is_undone_at_first_and_in_an_upgrade() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "no-image", 1, |chart| chart);
+    let (before, name) = (release.state(), || {
+        release.install.pods()[0]["metadata"]["name"].clone()
+    });
+    release.under_writes(|writes| {
+        let first = name();
+        assert_undone(&release, &["--image", NO_SUCH_IMAGE], "no-such-image");
+        release.assert_no_trace();
+        assert_eq!((release.state(), name()), (before, first));
+
+        release.run("protect", &[]).succeeds();
+        assert_undone(&release, &["--image", NO_SUCH_IMAGE], "no-such-image");
+        release.assert_protected(writes);
+
+        let full = "localhost/webhook-auth-proxy:test";
+        assert_contains(
+            &release.run("protect", &["--image", full]).succeeds(),
+            &["has the sidecar, in enforce"],
+        );
+        assert_eq!(
+            release.install.pods()[0]["spec"]["initContainers"][0]["image"],
+            full
+        );
+    });
+}
+
+/// A firewall is simulated by a policy that gives the APIService a port where nothing answers. No namespace deletes meanwhile.
+#[test]
+fn an_api_service_that_cannot_be_reached_is_undone() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "walled", 1, |chart| chart);
+    let rule = json!({"apiGroups": ["apiregistration.k8s.io"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["apiservices"], "resourceNames": ["v1.hook.walled.webhook-auth-proxy.internal"]});
+    let mutation = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'add', path: '/spec/service/port', value: 1}]"}});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "reinvocationPolicy": "Never", "mutations": [mutation]});
+    for (kind, spec) in [
+        ("MutatingAdmissionPolicy", policy),
+        (
+            "MutatingAdmissionPolicyBinding",
+            json!({"policyName": "wall"}),
+        ),
+    ] {
+        node.cluster.apply(json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": "wall"}, "spec": spec}));
+    }
+    let before = release.state();
+    release.under_writes(|_| assert_undone(&release, &[], "is not available"));
+    release.assert_no_trace();
+    assert_eq!(release.state(), before);
+}
+
+#[test]
+fn a_caller_that_would_be_refused_keeps_it_from_enforcing() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "other-caller", 1, |chart| chart);
+    let (before, is_done) = (release.state(), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for _ in (0..300).take_while(|_| !is_done.load(Relaxed)) {
+                let call = "create --raw /api/v1/namespaces/other-caller/services/https:hook:443/proxy/validate -f -";
+                node.cluster.kubectl(call, review("", "ConfigMap").to_string());
+                pause(2.0);
+            }
+        });
+        release.under_writes(|_| assert_undone(&release, &[], "enforce would refuse"));
+        is_done.store(true, Relaxed);
+    });
+    release.assert_no_trace();
+    assert_eq!(release.state(), before);
+}
+
+#[test]
+fn a_run_that_is_killed_at_any_step_is_finished_by_the_next() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "killed", 2, |chart| chart);
+    let before = release.state();
+    let has_a_leaving_pod = |_: &str| {
+        !release
+            .install
+            .must("get pods -o name -l webhook-auth-proxy/leaving")
+            .is_empty()
+    };
+    release.under_writes(|writes| {
+        release.kill("protect", |_| !release.leftovers().is_empty());
+        release.kill("protect", has_a_leaving_pod);
+        for step in [
+            "have the sidecar",
+            "through its APIService",
+            "ok    its hooks",
+            "a dry-run write",
+            "only verified calls have",
+            "every pod enforces",
+        ] {
+            release.kill("protect", |output| {
+                output.contains(step) || output.contains("is protected.")
+            });
+        }
+        release.run("protect", &[]).succeeds();
+        release.assert_protected(writes);
+
+        for step in [
+            "nothing is refused",
+            "call it directly",
+            "APIService is gone",
+        ] {
+            release.kill("unprotect", |output| {
+                output.contains(step) || output.contains("no pod has")
+            });
+        }
+        release.kill("unprotect", has_a_leaving_pod);
+        release.run("unprotect", &[]).succeeds();
+        writes.await_warning(WITHOUT_SIDECAR);
+    });
+    release.assert_no_trace();
+    assert_eq!(release.state(), before);
+}
+
+#[test]
+fn unprotect_works_while_the_webhook_blocks_the_writes_that_it_takes() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "blocking", 1, |chart| {
+        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps", "pods"]});
+        chart.hook(json!({"rules": [rule]}))
+    });
+    release.run("protect", &[]).succeeds();
+    let before = release.state()[2][1][0]["matchConditions"].clone();
+    // With the only pod gone, the hook fails every write in its own namespace, and so keeps the next pod out.
+    node.cluster
+        .must("label namespace blocking reviewed-by=blocking");
+    eventually("writes fail", || {
+        node.cluster
+            .kubectl("-n blocking delete pods --all --wait=false", "");
+        release
+            .install
+            .write("probe --dry-run=server")
+            .stderr
+            .contains("failed calling webhook")
+    });
+
+    release.run("unprotect", &[]).succeeds();
+    release.assert_no_trace();
+    release.install.eventually_reviews();
+    assert_eq!(release.state()[2][1][0]["matchConditions"], before);
+}
