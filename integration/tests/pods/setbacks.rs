@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     node::NODE,
-    release::{Release, WITHOUT_SIDECAR},
+    release::{DRAIN, Release, WITHOUT_SIDECAR},
 };
 
 const NO_SUCH_IMAGE: &str = "localhost/no-such-image:1";
@@ -163,4 +163,39 @@ fn unprotect_works_while_the_webhook_blocks_the_writes_that_it_takes() {
     release.assert_no_trace();
     release.install.eventually_reviews();
     assert_eq!(release.state()[2][1][0]["matchConditions"], before);
+}
+
+#[test]
+fn unprotect_clears_up_after_a_deleted_workload_and_api_service() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "deleted", 1, |chart| {
+        let chart = chart.edit("Service", "/spec/ports/0", json!({"port": 8443}));
+        chart.hook(json!({"clientConfig": {"service": {"port": 8443}}}))
+    });
+    let before = release.state();
+    release.run("protect", &["--mode", "observe"]).succeeds();
+    release
+        .install
+        .must("delete deployment/hook apiservice/v1.hook.deleted.webhook-auth-proxy.internal");
+
+    release.run("unprotect", &[]).succeeds();
+    assert_eq!(release.leftovers(), [""; 0]);
+    assert_eq!(
+        node.cluster.get("validatingwebhookconfiguration deleted")["webhooks"],
+        before[2][1]
+    );
+}
+
+#[test]
+fn a_version_with_another_port_is_held_back_until_protect_runs_again() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "new-port", 1, |chart| chart);
+    release.run("protect", &[]).succeeds();
+    release.under_writes(|writes| {
+        let moved = json!({"args": ["--listen=:8443", DRAIN], "ports": [{"name": "https", "containerPort": 8443}], "readinessProbe": {"tcpSocket": {"port": 8443}}});
+        release.helm_with(&release.chart.clone().container(moved), "upgrade");
+        eventually("doctor tells of it", || release.install.doctor(&[]).ids().contains(&"address_flag_gone"));
+        release.run("protect", &[]).succeeds();
+        release.assert_protected(writes);
+    });
 }

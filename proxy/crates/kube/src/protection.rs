@@ -1,5 +1,7 @@
 //! What `protect` keeps on the sidecar's ConfigMap: all that a later run cannot see for itself.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,6 +21,8 @@ pub(crate) struct Protection {
     pub settings: Settings,
     pub guesses: Vec<Guess>,
     pub services: Vec<OwnTarget>,
+    /// The Service's port behind each API group.
+    pub ports: BTreeMap<String, u16>,
     /// What a run that fails goes back to.
     pub proved: Option<Proved>,
 }

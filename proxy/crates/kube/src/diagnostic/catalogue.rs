@@ -33,8 +33,8 @@ catalogue! {
         SidecarPortClosed { policy: String, port: u16 } "{policy} does not admit the sidecar's port {port}",
             fix: "Add that port to the policy.";
     }
-    "address_flag_gone" Warning "A new version of the workload lacks the flag or the container that `protect` changes. Its pods get a redirect instead. Where the namespace forbids that, they never become ready, and the old pods go on serving." {
-        AddressFlagGone { what: String } "its new pods have no {what}, with which the webhook moved to loopback",
+    "address_flag_gone" Warning "A new version of the workload lacks the flag or the container that `protect` changes. Its pods get a redirect instead. Where the namespace forbids that, or the port has changed, they never become ready, and the old pods go on serving." {
+        AddressFlagGone { what: String } "its new pods have no {what}, which `protect` relies on",
             fix: "Run `protect` again.";
     }
     "sidecar_not_kept" Warning "The running pods have a sidecar, but neither their template nor a policy adds one." {

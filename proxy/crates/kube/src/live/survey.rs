@@ -30,8 +30,9 @@ pub(crate) struct Survey<'c> {
     namespace: String,
     /// `None` on a server without MutatingAdmissionPolicies.
     pub policy_version: Option<PolicyVersion>,
-    /// The largest part, which nothing here changes.
+    /// The largest part, which only the way back from `inject` changes.
     definitions: Vec<Value>,
+    follows_definitions: bool,
     /// What changes only when it is written.
     surroundings: Option<Vec<Value>>,
 }
@@ -44,6 +45,7 @@ impl<'c> Survey<'c> {
             namespace: namespace.to_owned(),
             policy_version: client.policy_version()?,
             definitions,
+            follows_definitions: false,
             surroundings: None,
         })
     }
@@ -58,10 +60,10 @@ impl<'c> Survey<'c> {
         self.surroundings = None;
     }
 
-    pub(crate) fn read_definitions_again(&mut self) -> Result<(), ClientError> {
-        self.client
-            .list_all(&[DEFINITIONS], None)
-            .map(|definitions| self.definitions = definitions)
+    /// From now on, they too are read again after each write.
+    pub(crate) fn follow_definitions(&mut self) {
+        self.follows_definitions = true;
+        self.forget();
     }
 
     pub(crate) fn facts(&mut self) -> Result<Facts, ClientError> {
@@ -70,6 +72,9 @@ impl<'c> Survey<'c> {
         facts
             .objects
             .extend(self.client.list_all(&NAMESPACED, Some(&self.namespace))?);
+        if self.follows_definitions && self.surroundings.is_none() {
+            self.definitions = self.client.list_all(&[DEFINITIONS], None)?;
+        }
         let surroundings = match self.surroundings.take() {
             Some(known) => known,
             None => self.read_surroundings(&Cluster::of(&facts))?,

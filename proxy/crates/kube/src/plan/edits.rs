@@ -37,6 +37,7 @@ pub(crate) struct Injection {
     pub phases: [Value; 2],
     /// What its sidecars listen on.
     pub ports: Vec<u16>,
+    pub webhook_ports: Vec<u16>,
     pub changes: Vec<Change>,
     /// What only the planning knows.
     pub notes: Vec<Guess>,

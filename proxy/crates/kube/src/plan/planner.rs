@@ -168,6 +168,7 @@ impl Planner<'_> {
             generated: Vec::new(),
             phases: Default::default(),
             ports: Vec::new(),
+            webhook_ports: Vec::new(),
             notes: Vec::new(),
         });
         target.taken_ports.extend(&injection.ports);

@@ -67,6 +67,7 @@ fn carry_out(
             .chain(&config.admin_listen)
             .map(|listen| listen.port()),
     );
+    injection.webhook_ports.push(target.port);
     injection.phases = phases::annotations(target);
 
     capture.apply(target, &config, &options.image, injection)?;

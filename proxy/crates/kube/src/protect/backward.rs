@@ -18,6 +18,8 @@ use crate::{
 
 /// For every API server to see a change, and for calls on the old way to end.
 const SETTLE: Write = Write::Pause(Duration::from_secs(2));
+/// Ample for a kubelet whose pod is changed every second.
+const KUBELET_SYNC: Duration = Duration::from_secs(30);
 const POLICY_KINDS: [&str; 2] = ["MutatingAdmissionPolicyBinding", "MutatingAdmissionPolicy"];
 
 /// A run that has written nothing yet.
@@ -40,6 +42,9 @@ impl<'c> Unprotect<'c> {
             // It must not start on what it cannot finish.
             Restored::new([&[installed.workload.object()], &installed.generated[..]].concat())?;
             installed.protection()?;
+            if let Some(neighbour) = installed.neighbour() {
+                return Err(Error::Neighbour(neighbour));
+            }
             Ok::<_, Error>(changes(installed))
         })??;
         Ok(Self { session, changes })
@@ -98,6 +103,11 @@ pub(super) fn step_aside(session: &mut Session<'_>) -> Result<(), Error> {
     let has_changed = !writes.is_empty();
     session.write(writes)?;
     session.until(|installed| installed.spread_mode(Mode::Observe))?;
+    // A pod that cannot be asked must not keep the way back shut.
+    match session.until_within(KUBELET_SYNC, |installed| installed.nudge_the_silent()) {
+        Ok(()) | Err(Error::Deadline { .. }) => {}
+        Err(error) => return Err(error),
+    }
     if has_changed {
         session.done("nothing is refused any more");
     }
@@ -116,17 +126,15 @@ fn release_hooks(session: &mut Session<'_>) -> Result<(), Error> {
                     || !is_injected(installed)
             });
             held.flat_map(|(group, service)| {
-                version.map(|version| release(group, service, &workload, version))
+                version.map(|version| release(group, &service, &workload, version))
             })
             .flatten()
             .map(Write::Apply)
             .collect::<Vec<_>>()
         })?;
         session.write([policies, vec![SETTLE]].concat())?;
-        while let Step::Write(writes, _) = session.look(|installed| installed.uninject_hooks())? {
-            session.write(writes)?;
-            session.survey.read_definitions_again()?;
-        }
+        session.survey.follow_definitions();
+        session.until(|installed| installed.uninject_hooks())?;
         session.until(|installed| installed.move_hooks(false))?;
         session.write(vec![SETTLE])?;
         session.done("its hooks call it directly");
@@ -158,17 +166,20 @@ fn release_services(session: &mut Session<'_>) -> Result<(), Error> {
         session.workload.clone(),
     );
     let own = session.look(|installed| installed.protection())??.services;
-    let injected = session.look(|installed| {
-        installed
-            .workload
-            .services
-            .iter()
-            .filter_map(|service| uninjected(service))
-            .collect::<Vec<_>>()
+    let uninject = |installed: &Installed<'_>| {
+        Step::writing(
+            installed
+                .workload
+                .services
+                .iter()
+                .filter_map(|service| uninjected(service)),
+            "its Service still leads to the sidecar",
+        )
+    };
+    let has_changes = session.look(|installed| {
+        uninject(installed) != Step::Done || installed.repoint_services(&own, false) != Step::Done
     })?;
-    let has_changes = !injected.is_empty()
-        || session.look(|installed| installed.repoint_services(&own, false))? != Step::Done;
-    session.write(injected)?;
+    session.until(uninject)?;
     if has_changes && !own.is_empty() {
         let targets: Vec<_> = own
             .iter()
@@ -203,7 +214,9 @@ fn remove_sidecar(session: &mut Session<'_>) -> Result<(), Error> {
         Some(write) => Step::Write(vec![write], "its template still has the sidecar".into()),
         None => Step::Done,
     })?;
-    session.replace_pods(None, |_, step| step)?;
+    if session.stand_in.is_none() {
+        session.replace_pods(None, |_, step| step)?;
+    }
     session.until(|installed| installed.roll_out_template())?;
     session.done("no pod has the sidecar");
     let rest = session.look(|installed| {

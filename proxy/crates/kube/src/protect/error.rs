@@ -18,8 +18,18 @@ pub enum Error {
         "its manifests have the sidecar already. Go on with `inject`, or run `unprotect` first"
     )]
     Injected,
-    #[error("none of its pods is ready. Get it running first")]
-    NotRunning,
+    #[error("{0}. Get it running first")]
+    NotRunning(String),
+    #[error(
+        "{0} names workloads of two kinds, and their objects could not be told apart. Rename one, or use `inject`"
+    )]
+    Ambiguous(String),
+    #[error(
+        "its hooks also lead to {0}, which has a sidecar and depends on them. Take both out with `inject`'s stages, or narrow the Service's selector"
+    )]
+    Neighbour(String),
+    #[error("the webhook blocks a write: {0}")]
+    Blocked(ClientError),
     #[error(
         "its only pod must stop before another may start, and calls would fail meanwhile. Give it two replicas, or add --accept downtime"
     )]

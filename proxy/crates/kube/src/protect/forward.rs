@@ -36,7 +36,8 @@ pub struct Protect<'c> {
     session: Session<'c>,
     desired: Desired,
     earlier: Protection,
-    since: Duration,
+    /// `None` on the way back to a state that was proved.
+    since: Option<Duration>,
 }
 
 impl<'c> Protect<'c> {
@@ -53,7 +54,7 @@ impl<'c> Protect<'c> {
             session,
             desired,
             earlier,
-            since: goal.since,
+            since: Some(goal.since),
         })
     }
 
@@ -98,7 +99,7 @@ impl<'c> Protect<'c> {
             workloads: Vec::new(),
             settings,
         })?;
-        self.since = Duration::ZERO;
+        self.since = None;
         self.advance()
     }
 
@@ -256,14 +257,15 @@ impl<'c> Protect<'c> {
     }
 
     fn enforce(&mut self) -> Result<(), Error> {
-        let since = self.since;
-        self.while_rehearsing(since + self.session.timeout, |installed| {
-            installed.await_quiet(since)
-        })?;
-        self.session.done(&format!(
-            "only verified calls have come for {}",
-            humantime::format_duration(since)
-        ));
+        if let Some(since) = self.since {
+            self.while_rehearsing(since + self.session.timeout, |installed| {
+                installed.await_quiet(since)
+            })?;
+            self.session.done(&format!(
+                "only verified calls have come for {}",
+                humantime::format_duration(since)
+            ));
+        }
         self.session.write(
             self.desired
                 .config_maps(Mode::Enforce, self.earlier.proved.as_ref()),

@@ -3,13 +3,17 @@
 use serde_json::Value;
 use webhook_auth_proxy_config::Mode;
 
-use super::{Error, session::Session};
+use super::{
+    Error,
+    session::{Session, is_from_own_hook},
+};
 use crate::{
     diagnostic::Problem,
     live::Client,
     manifest::Object,
     protection::Protection,
-    rollout::{Desired, DesiredError, Installed},
+    render::plain,
+    rollout::{Desired, DesiredError, Installed, Step},
     settings::{CloseBypass, Doubt, Options, PolicyVersion, Stage},
 };
 
@@ -53,9 +57,14 @@ fn check_workload(installed: &Installed<'_>, options: &Options) -> Result<(), Er
     if installed.workload.has_sidecar_in_template() {
         return Err(Error::Injected);
     }
-    // A sidecar that cannot start is a reason to run `protect` again.
-    if installed.generated.is_empty() && installed.ready_pods().next().is_none() {
-        return Err(Error::NotRunning);
+    if installed.replicas() == 0 {
+        return Err(Error::NotRunning("it has no pods".into()));
+    }
+    // After a first run, a pod that cannot start is a reason for another.
+    if installed.generated.is_empty()
+        && let Step::Wait(why) = installed.settle()
+    {
+        return Err(Error::NotRunning(plain(&why)));
     }
     if installed.replicas() < 2
         && !installed.can_surge()
@@ -82,10 +91,7 @@ pub(super) fn plan(
             return plan(client, installed, earlier, options, version);
         }
         // A webhook that is down cannot judge its own pods.
-        Err(error)
-            if super::session::is_from_own_hook(&error, installed)
-                && !installed.generated.is_empty() =>
-        {
+        Err(error) if is_from_own_hook(&error, installed) && !installed.generated.is_empty() => {
             return Ok(desired);
         }
         Err(error) => return Err(Error::NotAdmitted(error)),
@@ -128,5 +134,5 @@ fn way_with_inject(workload: &Value) -> String {
         ),
         _ => "Pipe its manifests through `inject` wherever they are applied".to_owned(),
     };
-    format!("{}, as docs/inject.md shows", crate::render::plain(&way))
+    format!("{}, as docs/inject.md shows", plain(&way))
 }

@@ -5,14 +5,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Error;
 use crate::{
     cluster::{Cluster, WORKLOAD_KINDS},
     live::{Client, ClientError, Survey},
     manifest::{Object, ObjectRef},
-    names::REVISION,
+    names::{CONTAINER, REVISION},
+    record::generated_for,
     render::plain,
     rollout::{Installed, Step, Write, as_pod},
 };
@@ -34,6 +35,8 @@ pub(super) struct Session<'c> {
     pub tell: fn(Progress<'_>),
     /// Whether a write that the webhook's own hooks fail may be let past them.
     pub may_pass_hooks: bool,
+    /// For a workload that was deleted, and has left objects of ours behind.
+    pub stand_in: Option<Value>,
     last_done: Instant,
 }
 
@@ -47,13 +50,29 @@ impl<'c> Session<'c> {
         let mut survey = Survey::new(client, namespace)?;
         let facts = survey.facts()?;
         let cluster = Cluster::of(&facts);
-        let workload = WORKLOAD_KINDS
+        let mut found = WORKLOAD_KINDS
             .iter()
-            .find_map(|kind| cluster.objects.find(kind, Some(namespace), name));
-        let workload = workload
-            .ok_or_else(|| Error::NoWorkload(format!("{namespace}/{name}")))?
-            .reference();
-        Ok(Self::new(survey, workload, timeout, tell))
+            .filter_map(|kind| cluster.objects.find(kind, Some(namespace), name));
+        let has_leftovers = || {
+            facts
+                .objects
+                .iter()
+                .any(|object| generated_for(object) == Some((Some(namespace), name)))
+        };
+        let (workload, stand_in) = match (found.next(), found.next()) {
+            (Some(_), Some(_)) => return Err(Error::Ambiguous(format!("{namespace}/{name}"))),
+            (Some(only), None) => (only.reference(), None),
+            (None, _) if has_leftovers() => {
+                let spec = json!({"replicas": 0, "template": {"spec": {"containers": []}}});
+                let stand_in = json!({"kind": "Deployment", "metadata": {"name": name, "namespace": namespace}, "spec": spec});
+                (stand_in.reference(), Some(stand_in))
+            }
+            (None, _) => return Err(Error::NoWorkload(format!("{namespace}/{name}"))),
+        };
+        Ok(Self {
+            stand_in,
+            ..Self::new(survey, workload, timeout, tell)
+        })
     }
 
     pub(super) fn new(
@@ -68,6 +87,7 @@ impl<'c> Session<'c> {
             timeout,
             tell,
             may_pass_hooks: false,
+            stand_in: None,
             last_done: Instant::now(),
         }
     }
@@ -89,7 +109,8 @@ impl<'c> Session<'c> {
     }
 
     pub(super) fn look<T>(&mut self, read: impl FnOnce(&Installed<'_>) -> T) -> Result<T, Error> {
-        let facts = self.survey.facts()?;
+        let mut facts = self.survey.facts()?;
+        facts.objects.extend(self.stand_in.clone());
         let cluster = Cluster::of(&facts);
         let installed = Installed::find(&cluster, &self.workload)
             .ok_or_else(|| Error::NoWorkload(self.workload.path()))?;
@@ -116,21 +137,20 @@ impl<'c> Session<'c> {
             let Err(error) = self.client().write(write) else {
                 continue;
             };
-            self.pass_hooks_after(&error)?;
-            return Err(error.into());
-        }
-        Ok(())
-    }
-
-    fn pass_hooks_after(&mut self, error: &ClientError) -> Result<(), Error> {
-        if self.may_pass_hooks
-            && let Some(writes) = self.look(|installed| {
-                is_from_own_hook(error, installed).then(|| installed.open_way_out())
-            })?
-        {
-            writes
-                .iter()
-                .try_for_each(|write| self.client().write(write).map(drop))?;
+            if !self.may_pass_hooks {
+                return Err(error.into());
+            }
+            let way_out = self.look(|installed| {
+                is_from_own_hook(&error, installed).then(|| installed.open_way_out())
+            })?;
+            for write in way_out.iter().flatten() {
+                self.client().write(write)?;
+            }
+            return Err(if way_out.is_some() {
+                Error::Blocked(error)
+            } else {
+                error.into()
+            });
         }
         Ok(())
     }
@@ -187,10 +207,12 @@ impl<'c> Session<'c> {
                     "the API server has not taken up the change to the policy for pods".into(),
                 ),
                 // A quota that has no room for one more says nothing of the policy.
-                Err(error) if error.code() == Some(403) => Step::Write(
-                    vec![Write::Pause(2 * TICK)],
-                    failure.insert(error).to_string(),
-                ),
+                Err(error) if error.code() == Some(403) && !is_from_own_hook(&error, installed) => {
+                    Step::Write(
+                        vec![Write::Pause(2 * TICK)],
+                        failure.insert(error).to_string(),
+                    )
+                }
                 Err(error) => Step::Write(
                     vec![as_pod(workload, &workload["spec"]["template"])],
                     error.to_string(),
@@ -226,15 +248,20 @@ impl<'c> Session<'c> {
 }
 
 /// The API server gives a failed call no status of its own, and names the hook only in the message.
+/// With `onRefusal: deny`, a lockout is a denial in the sidecar's words.
 pub(super) fn is_from_own_hook(error: &ClientError, installed: &Installed<'_>) -> bool {
     let message = error.to_string();
-    error.code() == Some(500)
-        && installed
-            .admission_hooks()
-            .any(|hook| message.contains(&format!("\"{}\"", hook.name())))
+    installed
+        .admission_hooks()
+        .map(|hook| hook.name())
+        .any(|name| {
+            message.contains(&format!("failed calling webhook \"{name}\""))
+                || message.contains(&format!("\"{name}\" denied the request: {CONTAINER}: "))
+        })
 }
 
-/// A conflict, a spent disruption budget, or a server that is restarting.
+/// A conflict, a spent disruption budget, a server that is restarting, or a hook that has just been told to skip the write.
 fn is_passing(error: &Error) -> bool {
-    matches!(error, Error::Client(error) if error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..)))
+    matches!(error, Error::Blocked(_))
+        || matches!(error, Error::Client(error) if error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..)))
 }

@@ -9,10 +9,10 @@ use super::{
     edits::DEFAULT_GRACE_SECONDS,
 };
 use crate::{
-    cluster::Pod,
+    cluster::{Pod, declares},
     manifest::{Object, Place},
     names::{CONTAINER, FLAG_GONE, NAME_LABEL, REVISION, policy_name},
-    plan::{PodEdit, Rebind},
+    plan::{Injection, PodEdit, Rebind},
     settings::PolicyVersion,
 };
 
@@ -25,29 +25,34 @@ pub(crate) struct PodPolicy {
 }
 
 impl PodPolicy {
-    /// A later version of the workload may lack what `edits` change. Its pods get the `fallback`, or else never become ready.
+    /// A later version of the workload may lack what the edits change. Its pods get the `fallback`, or else never become ready.
+    /// So it is, with no fallback, when the webhook has another port.
     pub(crate) fn new(
         template: &Pod<'_>,
-        edits: &[PodEdit],
+        injection: &Injection,
         fallback: Option<&[PodEdit]>,
         version: PolicyVersion,
     ) -> Self {
-        let (workload, mut mutation) = (template.owner.reference(), patches(template, edits));
-        let (conditions, needed): (Vec<_>, Vec<_>) = edits
-            .iter()
-            .filter_map(|edit| precondition(template, edit))
-            .unzip();
-        if !conditions.is_empty() {
-            let gate = || {
-                push_all(&[(&["readinessGates"], json!({"conditionType": FLAG_GONE}))]).join(" +\n")
-            };
-            let otherwise = fallback.map_or_else(gate, |edits| patches(template, edits));
-            let mark = annotate(FLAG_GONE, json!(needed.join(" or ")));
-            mutation = format!(
-                "{} ?\n{mutation} :\n{otherwise} +\n{mark}",
-                conditions.join(" &&\n")
-            );
-        }
+        let (workload, edits) = (template.owner.reference(), &injection.pod);
+        let gate =
+            push_all(&[(&["readinessGates"], json!({"conditionType": FLAG_GONE}))]).join(" +\n");
+        let otherwise = fallback.map_or_else(|| gate.clone(), |edits| patches(template, edits));
+        let flags = edits.iter().filter_map(|edit| precondition(template, edit));
+        let declared = injection.webhook_ports.iter().filter(|&&port| {
+            template
+                .main_containers()
+                .iter()
+                .any(|container| declares(container, port))
+        });
+        let ports = declared.map(|port| {
+            let condition = format!("{CONTAINERS}.exists(container, container.?ports.orValue([]).exists(port, port.containerPort == {port}))");
+            (condition, format!("port {port}"))
+        });
+        let mutation = provided(
+            ports,
+            provided(flags, patches(template, edits), &otherwise),
+            &gate,
+        );
         let revision =
             BASE64_URL_SAFE_NO_PAD.encode(&digest(&SHA256, mutation.as_bytes()).as_ref()[..9]);
         let namespace = workload.namespace.as_deref().unwrap_or_default();
@@ -70,6 +75,23 @@ impl PodPolicy {
             revision,
         }
     }
+}
+
+/// A pod that fails one of the conditions is marked with what it lacks.
+fn provided(
+    conditions: impl Iterator<Item = (String, String)>,
+    patches: String,
+    otherwise: &str,
+) -> String {
+    let (conditions, needed): (Vec<_>, Vec<_>) = conditions.unzip();
+    if conditions.is_empty() {
+        return patches;
+    }
+    let mark = annotate(FLAG_GONE, json!(needed.join(" or ")));
+    format!(
+        "({} ?\n{patches} :\n{otherwise} +\n{mark})",
+        conditions.join(" &&\n")
+    )
 }
 
 /// Jobs and canaries often have the same labels.

@@ -206,7 +206,7 @@ impl Desired {
         });
         let PodPolicy { objects, revision } = PodPolicy::new(
             &Pod::of(&self.workload),
-            &self.injection.pod,
+            &self.injection,
             fallback.as_deref(),
             self.version,
         );
@@ -223,6 +223,12 @@ impl Desired {
             settings: self.options.settings.clone(),
             guesses: risks.cloned().collect(),
             services: self.services.clone(),
+            ports: self
+                .injection
+                .moves
+                .iter()
+                .map(|one| (one.group.clone(), one.service.port))
+                .collect(),
             proved: proved.cloned(),
         };
         let in_mode = |config_map: &Value| {

@@ -103,7 +103,7 @@ impl<'a> Installed<'a> {
                 None => one.because.join("; "),
             }
         });
-        // A replica knows only of the calls since it started, and a hook's credential counts since it moved.
+        // The oldest replica has seen the most, and a hook's credential counts since it moved.
         let started = self
             .workload
             .sidecars
@@ -116,6 +116,8 @@ impl<'a> Installed<'a> {
                 humantime::parse_rfc3339(policy["metadata"]["creationTimestamp"].text()).ok()
             });
         let is_early = started
+            .min()
+            .into_iter()
             .chain(moved)
             .max()
             .is_some_and(|latest| self.cluster.facts.now < latest + since);

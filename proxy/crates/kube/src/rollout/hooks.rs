@@ -31,10 +31,20 @@ impl<'a> Installed<'a> {
     }
 
     /// The groups that its hooks go through, each with the Service behind it.
-    pub(crate) fn groups(&self) -> BTreeMap<&'a str, &'a ServiceRef> {
-        self.admission_hooks()
-            .filter_map(|hook| Some((hook.aggregated_path()?.0, hook.service.as_ref()?)))
-            .collect()
+    pub(crate) fn groups(&self) -> BTreeMap<&'a str, ServiceRef> {
+        // Without its APIService, a group's name tells the Service and not its port.
+        let ports = self.protection().unwrap_or_default().ports;
+        let behind = |hook: &'a Hook<'a>| {
+            let ((group, _), service) = (hook.aggregated_path()?, hook.service.clone()?);
+            Some((
+                group,
+                ServiceRef {
+                    port: ports.get(group).copied().unwrap_or(service.port),
+                    ..service
+                },
+            ))
+        };
+        self.admission_hooks().filter_map(behind).collect()
     }
 
     /// Puts back the hooks and conversions that `inject` has moved. Those of other workloads stay.
@@ -80,7 +90,7 @@ impl<'a> Installed<'a> {
             json!(self.workload.namespace())
         );
         with_condition(
-            self.admission_hooks().filter(|hook| !hook.fails_open()),
+            self.admission_hooks(),
             &json!({"name": WAY_OUT, "expression": expression}),
         )
     }

@@ -7,7 +7,8 @@ use webhook_auth_proxy_config::Mode;
 
 use super::{Step, Write};
 use crate::{
-    cluster::{Cluster, Hook, Workload},
+    cluster::{Cluster, Hook, Replica, Workload},
+    diagnose::Reach,
     manifest::{Object, ObjectRef, from_yaml, merge, to_yaml},
     names::{KEPT_BUNDLE, NUDGED},
     protection::{OwnTarget, Protection},
@@ -55,16 +56,41 @@ impl<'a> Installed<'a> {
 
     /// Those that lead to one of its webhook's ports, directly or not, and conversions too.
     pub(crate) fn hooks(&self) -> impl Iterator<Item = &'a Hook<'a>> {
-        let of_service = move |&service: &&'a Value| {
-            self.cluster.hooks_of(service).filter(move |hook| {
-                let entry = hook
-                    .service
-                    .as_ref()
-                    .and_then(|called| called.port_of(service));
-                entry.is_some_and(|entry| self.workload.pod.target_of(entry).is_some())
-            })
+        let leads_here = |hook: &Hook<'_>, service: &Value| {
+            let called = hook.service.as_ref().filter(|called| {
+                called.name == service.name() && service.may_be_in(Some(&called.namespace))
+            });
+            called
+                .and_then(|called| called.port_of(service))
+                .is_some_and(|entry| self.workload.pod.target_of(entry).is_some())
         };
-        self.workload.services.iter().flat_map(of_service)
+        // Its Service or its APIService may be gone.
+        let is_own = |group: &str| {
+            self.generated
+                .iter()
+                .any(|object| object.name() == group || object["spec"]["group"] == group)
+        };
+        self.cluster.hooks.iter().filter(move |hook| {
+            hook.aggregated_path()
+                .is_some_and(|(group, _)| is_own(group))
+                || self
+                    .workload
+                    .services
+                    .iter()
+                    .any(|service| leads_here(hook, service))
+        })
+    }
+
+    /// Another workload with a sidecar, which gets calls from the same hooks.
+    pub(crate) fn neighbour(&self) -> Option<String> {
+        let sidecars = self.hooks().flat_map(|hook| {
+            Reach::of_hook(hook, self.cluster)
+                .sidecars()
+                .collect::<Vec<_>>()
+        });
+        sidecars
+            .map(|sidecar| sidecar.pod.owner.title())
+            .find(|title| *title != self.workload.title())
     }
 
     pub(crate) fn admission_hooks(&self) -> impl Iterator<Item = &'a Hook<'a>> {
@@ -73,14 +99,7 @@ impl<'a> Installed<'a> {
 
     /// What its files say, which may not have reached its pods yet.
     pub(crate) fn is_set_to_enforce(&self) -> bool {
-        let mut configs = self
-            .workload
-            .sidecars
-            .iter()
-            .map(|sidecar| sidecar.config())
-            .peekable();
-        configs.peek().is_some()
-            && configs.all(|config| config.is_some_and(|config| config.mode == Mode::Enforce))
+        !self.observe().is_empty()
     }
 
     /// The cluster as it would be had `protect` never run. Moved hooks stay, since a plan reads them as direct.
@@ -133,20 +152,14 @@ impl<'a> Installed<'a> {
 
     /// Until a policy has made each lead to the sidecar, or away from it.
     pub(crate) fn repoint_services(&self, targets: &[OwnTarget], to_sidecar: bool) -> Step {
-        let is_due = |service: &&&Value| {
-            targets.iter().any(|own| {
-                own.service == service.name()
-                    && self.repointed(service, own).is_some() != to_sidecar
-            })
-        };
-        Step::writing(
-            self.workload
-                .services
-                .iter()
-                .filter(is_due)
-                .map(|service| Write::touch(service)),
-            "the policy has not changed the Service",
-        )
+        let due = targets.iter().filter_map(|own| {
+            let service =
+                self.cluster
+                    .objects
+                    .find("Service", self.workload.namespace(), &own.service)?;
+            (self.repointed(service, own).is_some() != to_sidecar).then(|| Write::touch(service))
+        });
+        Step::writing(due, "the policy has not changed the Service")
     }
 
     /// Sets the mode in each of its files.
@@ -173,27 +186,49 @@ impl<'a> Installed<'a> {
         self.of_kind("ConfigMap").filter_map(patch).collect()
     }
 
-    /// Until no replica that answers has another mode. Left alone, a kubelet would take a minute or two.
+    /// Until no replica that answers has another mode.
     pub(crate) fn spread_mode(&self, mode: Mode) -> Step {
+        let is_behind = |replica: &Replica<'_>| {
+            replica
+                .status
+                .is_some_and(|status| status.mode != mode.as_str())
+        };
+        Step::writing(
+            self.nudges(is_behind),
+            &format!("a pod has not taken up {mode}"),
+        )
+    }
+
+    /// Until every replica that gets calls has answered.
+    pub(crate) fn nudge_the_silent(&self) -> Step {
+        let is_ready =
+            |replica: &Replica<'_>| self.ready_pods().any(|pod| pod.name() == replica.name());
+        let is_silent = |replica: &Replica<'_>| {
+            replica.container.is_some() && replica.status.is_none() && is_ready(replica)
+        };
+        Step::writing(
+            self.nudges(is_silent),
+            "a pod does not say which mode it is in",
+        )
+    }
+
+    /// Left alone, a kubelet takes a minute or two to update a mounted file.
+    fn nudges(&self, is_due: impl Fn(&Replica<'_>) -> bool) -> Vec<Write> {
         let now = humantime::format_rfc3339_seconds(self.cluster.facts.now).to_string();
         let with_file = self
             .workload
             .sidecars
             .iter()
             .filter(|sidecar| sidecar.config.is_some());
-        let behind = with_file
+        let due = with_file
             .flat_map(|sidecar| &sidecar.replicas)
-            .filter(|replica| {
-                replica
-                    .status
-                    .is_some_and(|status| status.mode != mode.as_str())
-            });
-        let nudges = behind.map(|replica| {
+            .filter(|replica| is_due(replica));
+        due.map(|replica| {
             Write::patch(
                 replica.pod.owner,
                 json!({"metadata": {"annotations": {NUDGED: now}}}),
             )
-        });
-        Step::writing(nudges, &format!("a pod has not taken up {mode}"))
+        })
+        .collect()
     }
 }

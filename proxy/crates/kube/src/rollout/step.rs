@@ -55,7 +55,7 @@ impl Write {
 
 impl Step {
     /// `Done` if there is nothing to write.
-    pub(super) fn writing(writes: impl IntoIterator<Item = Write>, why: &str) -> Self {
+    pub(crate) fn writing(writes: impl IntoIterator<Item = Write>, why: &str) -> Self {
         let writes = Vec::from_iter(writes);
         if writes.is_empty() {
             Self::Done
