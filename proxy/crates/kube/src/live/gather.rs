@@ -6,7 +6,10 @@ use futures_util::{StreamExt, stream};
 use kube::api::ListParams;
 use webhook_auth_proxy_status::Status;
 
-use super::{Client, ClientError, Resource};
+use super::{
+    client::{Client, ClientError},
+    resource::Resource,
+};
 use crate::{
     cluster::{Cluster, Facts, named_service},
     manifest::Object,

@@ -6,8 +6,9 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::{
-    Client, ClientError, Resource,
+    client::{Client, ClientError},
     gather::{CLUSTER_WIDE, DEFINITIONS, Kind, NAMESPACED},
+    resource::Resource,
 };
 use crate::{
     cluster::{Cluster, Facts},

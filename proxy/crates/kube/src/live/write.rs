@@ -5,7 +5,10 @@ use std::thread;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Value, json};
 
-use super::{Client, ClientError, Resource, client::PATIENCE};
+use super::{
+    client::{Client, ClientError, PATIENCE},
+    resource::Resource,
+};
 use crate::{manifest::Object, names::CONTAINER, rollout::Write};
 
 impl Client {

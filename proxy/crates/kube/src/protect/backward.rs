@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 use webhook_auth_proxy_config::Mode;
 
-use super::{Error, Progress, session::Session};
+use super::{
+    error::Error,
+    session::{Progress, Session},
+};
 use crate::{
     live::Client,
     manifest::Object,

@@ -6,9 +6,10 @@ use serde_json::json;
 use webhook_auth_proxy_config::Mode;
 
 use super::{
-    Error, Progress, backward,
+    backward,
+    error::Error,
     preflight::{self, prepare},
-    session::{Session, is_from_own_hook},
+    session::{Progress, Session, is_from_own_hook},
 };
 use crate::{
     live::{Client, Resource},

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Error, preflight::prepare, session::Session};
+use super::{error::Error, preflight::prepare, session::Session};
 use crate::{
     cluster::Cluster,
     diagnose::{Reach, examine},

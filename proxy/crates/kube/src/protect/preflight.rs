@@ -4,7 +4,7 @@ use serde_json::Value;
 use webhook_auth_proxy_config::Mode;
 
 use super::{
-    Error,
+    error::Error,
     session::{Session, is_from_own_hook},
 };
 use crate::{

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::Error;
+use super::error::Error;
 use crate::{
     cluster::{Cluster, WORKLOAD_KINDS},
     live::{Client, ClientError, Survey},

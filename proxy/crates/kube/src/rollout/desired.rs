@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::Mode;
 
-use super::{Installed, Write, as_pod, owners::reference_to};
+use super::{installed::Installed, owners::reference_to, rehearsal::as_pod, step::Write};
 use crate::{
     cluster::{Cluster, Facts, Pod},
     diagnose::examine,

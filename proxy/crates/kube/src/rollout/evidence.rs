@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{Installed, Step};
+use super::{installed::Installed, step::Step};
 use crate::{
     cluster::Sidecar,
     diagnose::{Fronted, Reach, Report, Verdict, examine},

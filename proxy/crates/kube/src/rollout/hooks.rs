@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Installed, Step, Write};
+use super::{
+    installed::Installed,
+    step::{Step, Write},
+};
 use crate::{
     cluster::{Hook, ServiceRef},
     manifest::{Object, merge},

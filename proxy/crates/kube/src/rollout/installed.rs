@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 use webhook_auth_proxy_config::Mode;
 
-use super::{Step, Write};
+use super::step::{Step, Write};
 use crate::{
     cluster::{Cluster, Hook, Replica, Workload},
     diagnose::Reach,

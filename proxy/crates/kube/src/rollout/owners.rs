@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Installed;
+use super::installed::Installed;
 use crate::{
     manifest::{Object, is_installed},
     record::generated_for,

@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Installed, Step, Write};
+use super::{
+    installed::Installed,
+    step::{Step, Write},
+};
 use crate::{
     cluster::Pod,
     manifest::Object,

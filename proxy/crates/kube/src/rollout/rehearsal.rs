@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Installed, Write};
+use super::{installed::Installed, step::Write};
 use crate::{
     cluster::{Cluster, Hook, Pod},
     diagnose::namespace_for,

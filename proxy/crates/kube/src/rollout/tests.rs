@@ -1,6 +1,9 @@
 use serde_json::{Value, json};
 
-use super::{Installed, Step, Write};
+use super::{
+    installed::Installed,
+    step::{Step, Write},
+};
 use crate::{
     cluster::{Cluster, Facts},
     manifest::{Object, merge},
