@@ -2,7 +2,7 @@
 //!
 //! List entries are addressed by name, so the way back survives other edits and the API server's defaults.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
@@ -130,9 +130,21 @@ impl Record {
 
     /// Returns the paths whose old value was not put back, because someone has edited them since.
     pub(crate) fn undo(&self, object: &mut Value) -> Vec<String> {
+        // Hooks may be many, and no step adds or removes one. So each is looked up, and not searched for.
+        let hooks = object["webhooks"].items().iter().enumerate().rev();
+        let hooks: HashMap<_, _> = hooks
+            .filter_map(|(index, hook)| Some((label(hook)?.to_owned(), format!("#{index}"))))
+            .collect();
         let mut edited = Vec::new();
         for step in &self.undo {
-            let is_undone = step.undo(object).is_some();
+            let mut path: Vec<_> = step.path.iter().map(String::as_str).collect();
+            if let ["webhooks", hook, _, ..] = &mut path[..]
+                && !hook.starts_with('#')
+                && let Some(position) = hooks.get(*hook)
+            {
+                *hook = position;
+            }
+            let is_undone = step.undo(object, &path).is_some();
             if !is_undone && step.was.is_some() {
                 edited.push(step.path.join("."));
             }
@@ -196,11 +208,12 @@ fn write_steps(change: &Difference<'_>, path: &[String], steps: &mut Vec<Step>) 
             after,
             edited,
         } => {
-            for index in (before.len()..after.len()).rev() {
-                steps.push(Step::remove(below(selector(after, index))));
+            let selectors = selectors(after);
+            for selector in selectors.iter().skip(before.len()).rev() {
+                steps.push(Step::remove(below(selector.clone())));
             }
             for (index, change) in edited.iter().rev() {
-                write_steps(change, &below(selector(after, *index)), steps);
+                write_steps(change, &below(selectors[*index].clone()), steps);
             }
         }
         Difference::Removed { was } => steps.push(Step {
@@ -222,8 +235,8 @@ fn write_steps(change: &Difference<'_>, path: &[String], steps: &mut Vec<Step>) 
                     json!({})
                 }
                 Value::Array(items) => {
-                    for index in (0..items.len()).rev() {
-                        steps.push(Step::remove(below(selector(items, index))));
+                    for selector in selectors(items).into_iter().rev() {
+                        steps.push(Step::remove(below(selector)));
                     }
                     json!([])
                 }
@@ -242,14 +255,18 @@ fn label(item: &Value) -> Option<&str> {
     item.as_str().or(item["name"].as_str())
 }
 
-/// An entry's name or text if no other has it, and else `#INDEX`.
-fn selector(items: &[Value], index: usize) -> String {
-    let is_unique = |own: &&str| {
-        !own.starts_with('#') && items.iter().filter(|item| label(item) == Some(own)).count() == 1
+/// For each entry, its name or text if no other has it, and else `#INDEX`.
+fn selectors(items: &[Value]) -> Vec<String> {
+    let mut counts = HashMap::<_, usize>::new();
+    for own in items.iter().filter_map(label) {
+        *counts.entry(own).or_default() += 1;
+    }
+    let selector = |(index, item)| {
+        label(item)
+            .filter(|own| !own.starts_with('#') && counts[own] == 1)
+            .map_or(format!("#{index}"), str::to_owned)
     };
-    label(&items[index])
-        .filter(is_unique)
-        .map_or(format!("#{index}"), str::to_owned)
+    items.iter().enumerate().map(selector).collect()
 }
 
 fn locate(items: &[Value], selector: &str) -> Option<usize> {
@@ -259,7 +276,7 @@ fn locate(items: &[Value], selector: &str) -> Option<usize> {
     }
 }
 
-fn child<'a>(parent: &'a mut Value, segment: &String) -> Option<&'a mut Value> {
+fn child<'a>(parent: &'a mut Value, segment: &str) -> Option<&'a mut Value> {
     match parent {
         Value::Array(items) => locate(items, segment).map(|index| &mut items[index]),
         other => other.get_mut(segment),
@@ -276,13 +293,13 @@ impl Step {
     }
 
     /// `None` if the object is no longer as the injection left it.
-    fn undo(&self, object: &mut Value) -> Option<()> {
-        let (last, parents) = self.path.split_last()?;
-        let parent = parents.iter().try_fold(object, child)?;
+    fn undo(&self, object: &mut Value, path: &[&str]) -> Option<()> {
+        let (&last, parents) = path.split_last()?;
+        let parent = parents.iter().copied().try_fold(object, child)?;
         if let (Some(was), None, Some(map)) = (&self.was, &self.now, parent.as_object_mut())
             && !map.contains_key(last)
         {
-            map.insert(last.clone(), was.clone());
+            map.insert(last.to_owned(), was.clone());
             return Some(());
         }
         let current = child(parent, last)?;
