@@ -9,7 +9,7 @@ use crate::{
     diagnostic::{Diagnostic, Problem},
     manifest::{Object, ObjectRef},
     names::{CONTAINER, RECORD},
-    record::{Record, RecordError, generated_for, is_generated_for},
+    record::{Record, RecordError, generated_for},
     settings::Settings,
 };
 
@@ -34,17 +34,21 @@ pub(crate) struct Restored<'a> {
     pub undone: BTreeMap<usize, (Value, Record)>,
     /// What was edited since, and so was not put back.
     pub edited: Vec<Diagnostic>,
-    /// The positions of generated objects, by their workload's name.
-    generated: HashMap<&'a str, Vec<usize>>,
+    /// The positions of generated objects, by their workload's name and namespace.
+    generated: HashMap<&'a str, HashMap<Option<&'a str>, Vec<usize>>>,
 }
 
 impl<'a> Restored<'a> {
     pub(crate) fn new(input: Vec<&'a Value>) -> Result<Self, UndoError> {
-        let (mut undone, mut edited, mut generated) =
-            (BTreeMap::new(), Vec::new(), HashMap::<_, Vec<_>>::new());
+        let (mut undone, mut edited, mut generated) = (
+            BTreeMap::new(),
+            Vec::new(),
+            HashMap::<_, HashMap<_, Vec<_>>>::new(),
+        );
         for (position, &object) in input.iter().enumerate() {
-            if let Some((_, name)) = generated_for(object) {
-                generated.entry(name).or_default().push(position);
+            if let Some((namespace, name)) = generated_for(object) {
+                let named = generated.entry(name).or_default();
+                named.entry(namespace).or_default().push(position);
             }
             let Some(text) = object.annotation(RECORD) else {
                 continue;
@@ -124,10 +128,22 @@ impl<'a> Restored<'a> {
         &self,
         workload: &Value,
     ) -> impl Iterator<Item = (usize, &'a Value)> {
-        let positions = self.generated.get(workload.name()).into_iter().flatten();
+        let mut positions = Vec::<usize>::new();
+        // A missing namespace may be any.
+        match (self.generated.get(workload.name()), workload.namespace()) {
+            (Some(named), None) => positions.extend(named.values().flatten()),
+            (Some(named), own) => positions.extend(
+                [own, None]
+                    .iter()
+                    .filter_map(|key| named.get(key))
+                    .flatten(),
+            ),
+            (None, _) => {}
+        }
+        positions.sort_unstable();
         positions
-            .map(|&position| (position, self.input[position]))
-            .filter(move |(_, object)| is_generated_for(object, workload))
+            .into_iter()
+            .map(|position| (position, self.input[position]))
     }
 }
 
