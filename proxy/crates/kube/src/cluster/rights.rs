@@ -1,6 +1,9 @@
 //! What a pod's service account may do.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -31,6 +34,8 @@ pub(super) struct Roles<'a> {
     bindings: Index<&'a Value>,
     /// What is aggregated into each ClusterRole.
     parts: HashMap<&'a str, Vec<&'a Value>>,
+    /// Those of the pods, by name and namespace. Many pods may share one, and many rules ask about each.
+    accounts: HashMap<(&'a str, Option<&'a str>), Arc<Account<'a>>>,
     /// Of the unbound roles: each resource with hooks that they may write, and its name, or none for any.
     unbound_writes: HashSet<(&'static str, Option<&'a str>)>,
     unbound_resources: HashSet<&'static str>,
@@ -90,6 +95,14 @@ impl<'a> Roles<'a> {
         unbound
             .flat_map(|role| role["rules"].items())
             .for_each(|rule| roles.note_unbound(rule));
+        let pods = objects.all.iter().map(|object| Pod::of(object));
+        for pod in pods.filter(|pod| pod.spec.is_object()) {
+            let key @ (name, namespace) = (pod.service_account(), pod.owner.namespace());
+            if !roles.accounts.contains_key(&key) {
+                let account = roles.resolve(name, namespace, objects);
+                roles.accounts.insert(key, Arc::new(account));
+            }
+        }
         roles.job_writes = roles.writes_of_jobs(objects);
         roles
     }
@@ -144,12 +157,23 @@ impl<'a> Roles<'a> {
         namespace: Option<&str>,
         objects: &Objects<'a>,
     ) -> Rights<'r> {
-        let bindings = self.bindings.get(pod.service_account(), namespace);
-        let bindings: Vec<_> = bindings
+        let own = (pod.service_account(), namespace);
+        let account = match self.accounts.get(&own) {
+            Some(known) => Arc::clone(known),
+            None => Arc::new(self.resolve(own.0, namespace, objects)),
+        };
+        Rights {
+            roles: self,
+            account,
+        }
+    }
+
+    fn resolve(&self, name: &str, namespace: Option<&str>, objects: &Objects<'a>) -> Account<'a> {
+        let bindings = self.bindings.get(name, namespace);
+        let mut account = Account::default();
+        for binding in bindings
             .filter(|binding| binding.kind() != "RoleBinding" || binding.may_be_in(namespace))
-            .collect();
-        let mut rules = Vec::new();
-        for binding in &bindings {
+        {
             let (kind, name) = (
                 binding["roleRef"]["kind"].text(),
                 binding["roleRef"]["name"].text(),
@@ -165,21 +189,34 @@ impl<'a> Roles<'a> {
                 .into_iter()
                 .chain(parts.copied())
                 .flat_map(|role| role["rules"].items());
-            rules.extend(own.map(|rule| (rule, binding.kind() != "RoleBinding")));
+            let is_everywhere = binding.kind() != "RoleBinding";
+            for rule in own {
+                account.rules.push(rule);
+                if is_everywhere && is_about_hooks(rule) {
+                    account.rules_about_hooks.push(rule);
+                }
+            }
+            // Built in, and so never among the manifests.
+            account.is_admin |= name == "cluster-admin";
+            account.is_admin_everywhere |= name == "cluster-admin" && is_everywhere;
         }
-        Rights {
-            roles: self,
-            bindings,
-            rules,
-        }
+        account
     }
+}
+
+/// What is bound to one service account.
+#[derive(Default)]
+struct Account<'a> {
+    rules: Vec<&'a Value>,
+    /// The few of those that hold beyond its namespace, and name a resource with hooks.
+    rules_about_hooks: Vec<&'a Value>,
+    is_admin: bool,
+    is_admin_everywhere: bool,
 }
 
 pub(crate) struct Rights<'a> {
     roles: &'a Roles<'a>,
-    pub bindings: Vec<&'a Value>,
-    /// Each with whether it holds beyond the pod's namespace.
-    rules: Vec<(&'a Value, bool)>,
+    account: Arc<Account<'a>>,
 }
 
 impl<'a> Rights<'a> {
@@ -193,18 +230,18 @@ impl<'a> Rights<'a> {
                 .is_none_or(|name| names.iter().any(|listed| listed == name))
                 .then_some(Grant::ByName),
         };
-        let rules = self
-            .rules
-            .iter()
-            .filter(|(_, is_everywhere)| *is_everywhere || !is_cluster_wide);
+        let (rules, is_admin) = if is_cluster_wide {
+            (
+                &self.account.rules_about_hooks,
+                self.account.is_admin_everywhere,
+            )
+        } else {
+            (&self.account.rules, self.account.is_admin)
+        };
         let granted = rules
-            .filter(|(rule, _)| allows(rule, verb, group, resource))
-            .filter_map(|(rule, _)| grant(rule));
-        // Built in, and so never among the manifests.
-        let is_admin = self.bindings.iter().any(|binding| {
-            binding["roleRef"]["name"] == "cluster-admin"
-                && (binding.kind() != "RoleBinding" || !is_cluster_wide)
-        });
+            .iter()
+            .filter(|rule| allows(rule, verb, group, resource))
+            .filter_map(|rule| grant(rule));
         granted.max().or(is_admin.then_some(Grant::AnyName))
     }
 
@@ -239,18 +276,16 @@ impl<'a> Rights<'a> {
 
     /// By a rule that says so in as many words, which shows an intent that a wildcard does not.
     pub(crate) fn is_meant_to_create_hooks(&self) -> bool {
-        self.roles.has_unbound_creator
-            || self
-                .rules
-                .iter()
-                .any(|(rule, is_everywhere)| *is_everywhere && is_meant_to_create_hooks(rule))
+        let mut rules = self.account.rules_about_hooks.iter();
+        self.roles.has_unbound_creator || rules.any(|rule| is_meant_to_create_hooks(rule))
     }
 
     /// The names of the objects that its rules single out.
     pub(crate) fn named_objects(&self) -> impl Iterator<Item = &'a str> {
-        self.rules
+        self.account
+            .rules
             .iter()
-            .flat_map(|(rule, _)| rule["resourceNames"].items())
+            .flat_map(|&rule| rule["resourceNames"].items())
             .map(Object::text)
     }
 
@@ -288,6 +323,11 @@ fn allows(rule: &Value, verb: &str, group: &str, resource: &str) -> bool {
     listed_in(&rule["apiGroups"], group)
         && listed_in(&rule["resources"], resource)
         && listed_in(&rule["verbs"], verb)
+}
+
+fn is_about_hooks(rule: &Value) -> bool {
+    let mut resources = CONFIGURATIONS.into_iter().chain([DEFINITIONS]);
+    resources.any(|resource| listed_in(&rule["resources"], resource))
 }
 
 fn is_meant_to_create_hooks(rule: &Value) -> bool {

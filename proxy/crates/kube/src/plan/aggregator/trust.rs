@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::error::AggregatorError;
 use crate::{
-    cluster::{Grant, Hook, decode_bundle},
+    cluster::{Grant, Hook, Rights, decode_bundle},
     manifest::Object,
     plan::target::Target,
 };
@@ -54,6 +54,7 @@ impl Trust {
             .first()
             .map(|hook| injector_of(hook))
             .unwrap_or_default();
+        let rights = target.rights();
         let to_follow = match injected.first() {
             // On a cluster, any later version may bring another.
             _ if target.is_live() => hooks
@@ -67,7 +68,7 @@ impl Trust {
                 .then_some(*first),
             None => hooks
                 .iter()
-                .find(|hook| is_writable(hook, target))
+                .find(|hook| is_writable(hook, &rights))
                 .or(without_bundle),
         };
         let from_profile = target
@@ -99,7 +100,6 @@ fn injector_of(hook: &Hook<'_>) -> Map<String, Value> {
 }
 
 /// Whether the input lets the workload, or a Job, write the hook's object.
-fn is_writable(hook: &Hook<'_>, target: &Target<'_>) -> bool {
-    let rights = target.rights();
+fn is_writable(hook: &Hook<'_>, rights: &Rights<'_>) -> bool {
     rights.may_write(hook.owner) > Some(Grant::Perhaps) || rights.may_a_job_write(hook.owner)
 }
