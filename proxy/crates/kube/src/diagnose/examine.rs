@@ -64,6 +64,7 @@ pub fn examine(cluster: &Cluster<'_>, since: Duration) -> Report {
         outcomes: HashMap::new(),
         states_of_hooks: HashMap::new(),
         broken_groups: HashSet::new(),
+        skipped: HashMap::new(),
     };
     exam.api_services();
     all.iter().for_each(|fronted| exam.sidecar(fronted, since));
@@ -84,6 +85,8 @@ struct Exam<'e, 'a> {
     /// From what is wrong with a sidecar for only some of its hooks.
     states_of_hooks: HashMap<*const Value, State>,
     broken_groups: HashSet<&'a str>,
+    /// By the text of a namespace selector. Many hooks share one, and it is tried on every namespace.
+    skipped: HashMap<String, Option<Problem>>,
 }
 
 impl<'e, 'a> Exam<'e, 'a> {
@@ -212,7 +215,12 @@ impl<'e, 'a> Exam<'e, 'a> {
             found.extend(policy::reviews_itself(hook, fronted));
         }
         found.extend(policy::fails_open(hook, reach));
-        found.extend(policy::skipped_namespaces(hook, self.cluster));
+        let selector = &hook.spec["namespaceSelector"];
+        let skipped = self
+            .skipped
+            .entry(selector.to_string())
+            .or_insert_with(|| policy::skipped_namespaces(selector, self.cluster));
+        found.extend(skipped.clone().map(|problem| problem.about(hook.title())));
         found.extend(
             policy::singular_resources(&hook.spec["rules"])
                 .map(|problem| problem.about(hook.title())),

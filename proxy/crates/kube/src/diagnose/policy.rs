@@ -79,13 +79,10 @@ pub(super) fn reviews_itself(hook: &Hook<'_>, fronted: &Fronted<'_>) -> Option<D
     .then(|| Problem::ReviewsItself {}.about(hook.title()))
 }
 
-pub(super) fn skipped_namespaces(hook: &Hook<'_>, cluster: &Cluster<'_>) -> Option<Diagnostic> {
+pub(super) fn skipped_namespaces(selector: &Value, cluster: &Cluster<'_>) -> Option<Problem> {
     /// A selector that opts namespaces in skips nearly all, and a cluster may have thousands.
     const MAX_NAMED: usize = 20;
-    let selector = hook
-        .spec
-        .get("namespaceSelector")
-        .filter(|selector| selector.as_object().is_some_and(|keys| !keys.is_empty()))?;
+    selector.as_object().filter(|keys| !keys.is_empty())?;
     let expressions = selector["matchExpressions"].items();
     let named = expressions
         .iter()
@@ -114,7 +111,7 @@ pub(super) fn skipped_namespaces(hook: &Hook<'_>, cluster: &Cluster<'_>) -> Opti
         true => Problem::SkippedByAks { names, selector },
         false => Problem::SkippedNamespaces { names, selector },
     };
-    Some(problem.about(hook.title()))
+    Some(problem)
 }
 
 pub(super) fn token_request(hook: &Hook<'_>, fronted: &Fronted<'_>) -> Option<Diagnostic> {
