@@ -19,17 +19,27 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// What grows, its smaller count, and the input with that many.
 type Shape = (&'static str, usize, fn(usize) -> Manifests);
 
-const SHAPES: [Shape; 6] = [
-    ("hooks in one configuration", 100, hooks),
+const SHAPES: [Shape; 8] = [
+    ("hooks in one configuration", 200, hooks),
     ("configurations", 100, configurations),
-    ("webhooks, a namespace each", 30, |count| {
-        webhooks(count, |index| format!("team{index}"))
+    ("webhooks in one namespace", 50, |count| {
+        webhooks(count, |index| (format!("hook{index}"), "demo".into()))
     }),
-    ("webhooks in one namespace", 30, |count| {
-        webhooks(count, |_| "demo".into())
+    ("webhooks of one name", 50, |count| {
+        webhooks(count, |index| ("hook".into(), format!("team{index}")))
     }),
-    ("other workloads", 200, workloads),
-    ("roles of the webhook", 200, roles),
+    ("other workloads", 200, |count| {
+        workloads(count, |name| name)
+    }),
+    ("other workloads of one account", 200, |count| {
+        workloads(count, |_| "default")
+    }),
+    ("roles of the webhook", 200, |count| {
+        with_roles(Manifests::product("demo"), count)
+    }),
+    ("roles and configurations", 100, |count| {
+        with_roles(configurations(count), count)
+    }),
 ];
 
 #[derive(Parser)]
@@ -72,19 +82,19 @@ fn configurations(count: usize) -> Manifests {
         .fold(Manifests::product("demo"), Manifests::with)
 }
 
-/// A Deployment, a Service and a configuration, with names and an account of their own.
-fn product(name: &str, namespace: &str) -> Manifests {
-    let text = Manifests::product(namespace)
-        .pod(json!({"serviceAccountName": "hook"}))
-        .to_string();
+/// A Deployment, a Service and a configuration, with names of their own.
+fn product(name: &str, namespace: &str, account: &str) -> Manifests {
+    let text = Manifests::product(namespace).to_string();
     let renamed = text
         .replace("\"hook\"", &format!("\"{name}\""))
         .replace("hook-tls", &format!("{name}-tls"));
-    Manifests::parse(&renamed).edit(
-        "ValidatingWebhookConfiguration",
-        "/metadata",
-        json!({"name": name}),
-    )
+    Manifests::parse(&renamed)
+        .pod(json!({"serviceAccountName": account}))
+        .edit(
+            "ValidatingWebhookConfiguration",
+            "/metadata",
+            json!({"name": format!("{name}.{namespace}")}),
+        )
 }
 
 /// A role of this kind, and its binding to an account.
@@ -103,21 +113,29 @@ fn role(kind: &str, name: &str, account: &str, namespace: &str) -> [Value; 2] {
     ]
 }
 
-fn webhooks(count: usize, namespace_of: fn(usize) -> String) -> Manifests {
+/// `place_of` gives each its name and its namespace.
+fn webhooks(count: usize, place_of: fn(usize) -> (String, String)) -> Manifests {
     let one = |index| {
-        let (name, namespace) = (format!("hook{index}"), namespace_of(index));
-        let rights = role("ClusterRole", &name, &name, &namespace);
-        product(&name, &namespace).0.into_iter().chain(rights)
+        let (name, namespace) = place_of(index);
+        let rights = role("ClusterRole", &format!("role{index}"), &name, &namespace);
+        let opt_out = json!({"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]});
+        let own = product(&name, &namespace, &name)
+            .hook(json!({"namespaceSelector": opt_out}))
+            .with(
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
+            );
+        own.0.into_iter().chain(rights)
     };
     Manifests((0..count).flat_map(one).collect())
 }
 
 /// Each has a Service and a role, and is in the webhook's namespace.
-fn workloads(count: usize) -> Manifests {
+fn workloads(count: usize, account_of: fn(&str) -> &str) -> Manifests {
     let one = |index: usize| {
         let name = format!("app{index}");
-        let rights = role(["Role", "ClusterRole"][index % 2], &name, &name, "demo");
-        product(&name, "demo")
+        let account = account_of(&name);
+        let rights = role(["Role", "ClusterRole"][index % 2], &name, account, "demo");
+        product(&name, "demo", account)
             .without("ValidatingWebhookConfiguration")
             .0
             .into_iter()
@@ -128,7 +146,7 @@ fn workloads(count: usize) -> Manifests {
         .fold(Manifests::product("demo"), Manifests::with)
 }
 
-fn roles(count: usize) -> Manifests {
+fn with_roles(manifests: Manifests, count: usize) -> Manifests {
     let one = |index: usize| {
         role(
             ["Role", "ClusterRole"][index % 2],
@@ -137,9 +155,7 @@ fn roles(count: usize) -> Manifests {
             "demo",
         )
     };
-    (0..count)
-        .flat_map(one)
-        .fold(Manifests::product("demo"), Manifests::with)
+    (0..count).flat_map(one).fold(manifests, Manifests::with)
 }
 
 /// The CPU seconds of one run, by the scheduler's count. Its output goes to the file `to`.
@@ -236,7 +252,7 @@ fn main() -> ExitCode {
     }
     let name = "workloads with their roles";
     if name.contains(&args.only) {
-        let cells = seconds(&workloads(WORKLOADS), args.runs)
+        let cells = seconds(&workloads(WORKLOADS, |name| name), args.runs)
             .map(|time| format!("{:.0}{}", time * 1e3, mark(time < MAX_SECONDS)));
         println!("| n {name} | {WORKLOADS} | {} |", cells.join(" | "));
     }
