@@ -1,6 +1,6 @@
 //! The checked configuration: defaults are filled in, and combinations that make no sense cannot be expressed.
 
-use std::{fmt, net::IpAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fmt, net::IpAddr, path::PathBuf, time::Duration};
 
 use http::HeaderName;
 use url::Url;
@@ -29,6 +29,8 @@ pub struct Config {
     pub upstream: Upstream,
     pub origins: Vec<Audience>,
     pub routes: Vec<Route>,
+    /// Positions in `routes`, by path without its final slash. A webhook may have thousands.
+    pub(crate) routes_by_path: BTreeMap<String, Vec<usize>>,
     pub issuers: Vec<Issuer>,
     pub client_certificates: Option<ClientCertificates>,
     /// One entry for each issuer that has `trustedSubjects`.
@@ -54,10 +56,14 @@ impl Config {
     ///
     /// A probe may share its path with another route; `is_read` (GET or HEAD) then decides between them.
     pub fn route_for(&self, path: &str, is_read: bool) -> Option<(usize, &Route)> {
-        let matching = self
-            .routes
-            .iter()
-            .enumerate()
+        let whole = without_final_slash(path);
+        let parents = whole.match_indices('/').map(|(end, _)| &whole[..end]);
+        let candidates = parents
+            .chain([whole])
+            .filter_map(|key| self.routes_by_path.get(key));
+        let matching = candidates
+            .flatten()
+            .filter_map(|&index| Some((index, self.routes.get(index)?)))
             .filter(|(_, route)| route.matches(path));
         matching.max_by_key(|(_, route)| {
             (

@@ -70,9 +70,11 @@ impl Checker<'_> {
         );
         let upstream = self.upstream(file.upstream.unwrap_or_default());
         let origins = self.origins(file.origins.unwrap_or_default());
+        let routes = self.routes(file.routes.unwrap_or_default());
 
         let config = Config {
-            routes: self.routes(file.routes.unwrap_or_default()),
+            routes_by_path: routes::by_path(&routes),
+            routes,
             trusted_subjects: self.trusted_subjects(file.issuers.as_deref().unwrap_or_default()),
             issuers: self.issuers(file.issuers),
             aggregator: self.aggregator(file.aggregator.unwrap_or_default(), &origins),

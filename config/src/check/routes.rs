@@ -1,7 +1,10 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{Checker, transport::bare_origin};
-use crate::{Audience, Binding, OnRefusal, Route, RouteType, SubresourceKind, decode_path, file};
+use crate::{
+    Audience, Binding, OnRefusal, Route, RouteType, SubresourceKind, decode_path, file,
+    path::without_final_slash,
+};
 
 impl Checker<'_> {
     pub(super) fn origins(&mut self, origins: Vec<String>) -> Vec<Audience> {
@@ -220,4 +223,15 @@ pub(super) fn subresource_kinds(extra: Vec<file::SubresourceKind>) -> Vec<Subres
         });
     }
     kinds
+}
+
+pub(super) fn by_path(routes: &[Route]) -> BTreeMap<String, Vec<usize>> {
+    let mut positions = BTreeMap::<_, Vec<_>>::new();
+    for (index, route) in routes.iter().enumerate() {
+        positions
+            .entry(without_final_slash(&route.path).to_owned())
+            .or_default()
+            .push(index);
+    }
+    positions
 }

@@ -52,3 +52,22 @@ fn a_probe_takes_only_the_reads_of_a_path_that_it_shares() {
         );
     }
 }
+
+#[test]
+fn the_closest_route_takes_a_path_whatever_their_order() {
+    let routes = "routes: [{prefix: /a/b}, {prefix: /}, {path: /a/b/c}, {prefix: /a}, {path: /up/, type: probe}]";
+    let config = parse(with(routes)).unwrap();
+    for (path, expected) in [
+        ("/", "/*"),
+        ("/ab", "/*"),
+        ("/a/", "/a/*"),
+        ("/a/bc", "/a/*"),
+        ("/a/b/c/d", "/a/b/*"),
+        ("/a/b/c/", "/a/b/c"),
+        ("/up", "/*"),
+        ("/up/", "/up/"),
+    ] {
+        let (_, route) = config.route_for(path, true).unwrap();
+        assert_eq!(route.to_string(), expected, "{path}");
+    }
+}
