@@ -14,7 +14,9 @@ pub mod internals {
     pub use webhook_auth_proxy_auth::{
         Bearer, Jwks, KeySet, Keys, PeerCertificate, Reason, Routed, Trail, Trust,
     };
-    pub use webhook_auth_proxy_kube::{manifest::Stream, render::diagnostics_page};
+    pub use webhook_auth_proxy_kube::{
+        inject::uninject, manifest::Stream, render::diagnostics_page,
+    };
     pub use webhook_auth_proxy_pki::{certificates, private_key, provider};
     pub use webhook_auth_proxy_review::{Depth, Review, ReviewKind, ScanError, Scanner};
     pub use webhook_auth_proxy_sandbox::*;
