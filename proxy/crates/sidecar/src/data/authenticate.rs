@@ -22,7 +22,7 @@ pub(super) async fn authenticate<'a>(
 ) -> Verdict<'a> {
     let mut verdict = with_known_keys(call, routed, &mut record.trail);
     if lacks_key(&verdict) && record.trail.claimed_issuer.is_some() {
-        verdict = Box::pin(with_fresh_keys(call, routed, verdict, record)).await;
+        verdict = Box::pin(with_fresh_keys(call, routed, record)).await;
     }
     let authenticated = verdict?;
     let limit = call.snapshot.config.limits.max_connections;
@@ -47,7 +47,6 @@ fn with_known_keys<'a>(call: &Exchange<'_>, routed: &Routed<'a>, trail: &mut Tra
 async fn with_fresh_keys<'a>(
     call: &Exchange<'_>,
     routed: &Routed<'a>,
-    mut verdict: Verdict<'a>,
     record: &mut Record,
 ) -> Verdict<'a> {
     let issuer = record.trail.claimed_issuer.clone().unwrap_or_default();
@@ -64,7 +63,7 @@ async fn with_fresh_keys<'a>(
         let may_miss_the_key = refreshes.iter().any(|refresh| refresh.was_running);
         for refresh in refreshes {
             let is_late = timeout_at(until, refresh.finished()).await.is_err();
-            verdict = with_known_keys(call, routed, &mut record.trail);
+            let verdict = with_known_keys(call, routed, &mut record.trail);
             if !lacks_key(&verdict) {
                 return verdict;
             }
@@ -80,7 +79,8 @@ async fn with_fresh_keys<'a>(
             }
         }
         if !may_miss_the_key {
-            return verdict;
+            // Also with nothing to wait for: a fetch may have ended just after the keys were first read.
+            return with_known_keys(call, routed, &mut record.trail);
         }
     }
 }
