@@ -47,7 +47,7 @@ fn what_a_running_sidecar_reports_becomes_findings() {
     );
     assert_contains(
         &install.doctor(&[]).finding("no_backend"),
-        &["findings/gone does not exist"],
+        &["findings/gone was not found"],
     );
 
     cluster.apply(

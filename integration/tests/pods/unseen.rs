@@ -92,7 +92,8 @@ fn two_webhooks_in_one_pod_are_fronted_with_no_flags() {
     assert_eq!(get(&install, "https", 7443, "/metrics"), "node_up 1\n");
     assert_eq!(get(&install, "http", 7080, "/metrics"), "node_up 1\n");
     let report = install.doctor(&[]);
-    assert_eq!(report.states(), ["protected"; 2], "{:#}", report.0);
+    // The Node webhook's plain port serves its paths too.
+    assert_eq!(report.states(), ["unproved", "protected"], "{:#}", report.0);
     assert_eq!(report.0["notVerified"], json!([]));
     assert_contains(&report.0["risks"].to_string(), &["--close-port 7080"]);
 
@@ -115,6 +116,7 @@ fn two_webhooks_in_one_pod_are_fronted_with_no_flags() {
         &install,
         &injected.inject(&["--mode", "enforce", "--close-port", "7080"]),
     );
+    assert_eq!(install.doctor(&[]).states(), ["protected"; 2]);
     let calls = ["/validate", LATE_PATH].map(|path| (path, review("", "ConfigMap")));
     for answers in install.knock_with(9999, &calls) {
         for (path, port) in [("/validate", "9443"), (LATE_PATH, "7443")] {
