@@ -27,7 +27,7 @@ fn blocks(text: &str) -> Vec<String> {
 
 /// Makes `ca.crt`, `ca.key`, `client.crt` and `client.key`.
 pub fn client_certificate_script() -> String {
-    scripts_under("docs/rollout.md", "### A client certificate").remove(0)
+    scripts_under("docs/self-managed.md", "## Set it up").remove(0)
 }
 
 /// With the binary on PATH.

@@ -2,24 +2,21 @@
 //!
 //! The webhook loses no call in a rollout of its own, which the first step shows. So no later step may lose one.
 
-use std::process::Command;
-
 use integration::*;
 
 use crate::{
     install::Install,
     node::NODE,
-    rollout::Operator,
+    release::VERIFIED,
     writes::{Write, Writes},
 };
 
-pub(crate) const VERIFIED: &str = "from verified system:apiserver by aggregator";
 const TAKEOVER: [&str; 2] = ["--bind-arg", "TEST_HOST=127.0.0.1"];
 
 /// Who puts the `caBundle` into the hooks.
 #[derive(Clone, Copy, PartialEq)]
 enum Registration {
-    /// The manifests have it. They also have a conversion. This one goes there and back by the manual's commands.
+    /// The manifests have it. They also have a conversion.
     Manifests,
     /// The webhook patches it in.
     PatchesBundle,
@@ -90,15 +87,7 @@ impl<'a> Product<'a> {
             writes.step("a rolling restart without the sidecar");
             install.restart();
 
-            let operator = (self.registration == Registration::Manifests)
-                .then(|| Operator::new(install.cluster, install.namespace, &TAKEOVER));
-            match &operator {
-                Some(operator) => {
-                    operator.has(&self.manifests(&first_ca));
-                    operator.enforces_on_a_managed_cluster(writes);
-                }
-                None => self.go_to_enforce(&first_ca, writes),
-            }
+            self.go_to_enforce(&first_ca, writes);
             self.await_mode("enforce");
             self.assert_impostor_is_refused();
             let report = install.doctor(&[]);
@@ -121,13 +110,18 @@ impl<'a> Product<'a> {
             writes.await_warning(VERIFIED);
 
             writes.step("the way back");
-            match &operator {
-                Some(operator) => {
-                    operator.has(&self.manifests(&last_ca));
-                    operator.goes_back_on_a_managed_cluster();
-                }
-                None => self.go_back(&last_ca),
-            }
+            let workload = format!("{}/hook", install.namespace);
+            cli(
+                &[
+                    "unprotect",
+                    &workload,
+                    "--yes",
+                    "--kubeconfig",
+                    &install.cluster.kubeconfig(),
+                ],
+                "",
+            )
+            .succeeds();
             install.roll_out(&self.manifests(&last_ca));
 
             writes.step("without the sidecar again");
@@ -320,45 +314,5 @@ impl<'a> Product<'a> {
             cluster.get(&format!("apiservice v1.{}", self.group))["spec"]["caBundle"]
                 == base64(bundle)
         });
-    }
-
-    /// Does what the printed steps say, in their order, and nothing else.
-    fn go_back(&self, bundle: &str) {
-        let install = &self.install;
-        let ran = if self.registration == Registration::PatchesBundle {
-            self.try_inject(&self.manifests(bundle), "observe", "off")
-        } else {
-            cli(
-                &["uninject"],
-                self.injected(bundle, "enforce", "on").to_string(),
-            )
-        };
-        let notes = ran.stderr.clone();
-        let output = Manifests::parse(&ran.succeeds());
-        for step in notes
-            .lines()
-            .filter(|line| line.contains("leaving the aggregator"))
-        {
-            let commands = step.find("kubectl ").map(|start| &step[start..]);
-            if step.contains("`--aggregator on --mode observe`") {
-                install.roll_out(&self.injected(bundle, "observe", "on"));
-                self.await_mode("observe");
-            } else if step.contains("--aggregator prepare --mode observe`") {
-                install.roll_out(&self.injected(bundle, "observe", "prepare"));
-            } else if step.contains("apply this output") {
-                install.roll_out(&output);
-            } else if step.contains("wait until this prints nothing") {
-                eventually(step, || self.shell(commands.unwrap()).stdout.is_empty());
-            } else {
-                self.shell(commands.expect(step)).succeeds();
-            }
-        }
-    }
-
-    fn shell(&self, commands: &str) -> Ran {
-        let mut shell = Command::new("sh");
-        shell.env("KUBECONFIG", self.install.cluster.kubeconfig());
-        shell.env("KUBECACHEDIR", self.files.path("cache"));
-        run(shell.args(["-e", "-c", commands]), "")
     }
 }

@@ -85,7 +85,7 @@ fn the_generated_policy_moves_only_its_own_hooks_and_settles() {
         .lines()
         .find_map(|line| Some(line.split_once("applying, run: ")?.1))
         .unwrap();
-    let manual = scripts_under("docs/rollout.md", "## A webhook that writes its own hooks");
+    let manual = scripts_under("docs/inject.md", "## From running to enforcing");
     assert_eq!(manual, [format!("{touch}\n")]);
     let injected = Manifests::parse(&ran.stdout);
     cluster.apply(injected.get("MutatingAdmissionPolicy"));

@@ -11,7 +11,7 @@ use std::{
 };
 
 use integration::{
-    manual::{client_certificate_script, scripts, shell},
+    manual::{client_certificate_script, scripts_under, shell},
     *,
 };
 
@@ -159,7 +159,9 @@ fn a_client_certificate_is_warned_of_then_breaks_the_hook_and_is_renewed() {
     );
     assert_eq!(report.0["notSeen"], json!([]));
 
-    let [renew, replace_ca] = scripts("docs/renewal.md").try_into().unwrap();
+    let [renew, replace_ca] = scripts_under("docs/self-managed.md", "## Renew it")
+        .try_into()
+        .unwrap();
     sh(&renew).succeeds();
     site.cluster.start(&[]);
     write_until_called(&site, "verified");

@@ -238,10 +238,10 @@ fn istiod_cannot_do_without_a_secret() {
     );
 }
 
-/// The recipe for kopf, as the install page has it.
+/// The recipe for kopf, as the manual has it.
 #[test]
 fn a_users_profile_describes_a_webhook_that_registers_a_url() {
-    let page = read("docs/install.md");
+    let page = read("docs/products.md");
     let recipe = page
         .split("```yaml\n")
         .find(|block| block.starts_with("apiVersion"))
