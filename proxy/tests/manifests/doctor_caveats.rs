@@ -334,7 +334,7 @@ fn a_namespace_that_is_not_there() {
     let manifests = product().inject(&[]);
     let in_files = |name| doctor(&["-f", "-", "-n", name], &manifests.to_string());
     assert_eq!(in_files("demo").ids(), [""; 0]);
-    assert_contains(&in_files("dmeo").finding("no_namespace"), &["manifests"]);
+    assert_contains(&in_files("dmeo").finding("no_namespace"), &["seen in it"]);
 
     let mut live = cluster(manifests.clone(), &[]);
     live.namespace = Some("empty".into());

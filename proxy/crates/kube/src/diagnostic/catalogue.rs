@@ -5,9 +5,9 @@ use super::entry::{Entry, Level, catalogue};
 catalogue! {
     "no_sidecar" Error "A pod that gets the hook's calls has no sidecar, or the hook calls something that was not seen, such as a URL outside the cluster." {
         NoSidecar { workload: String } "{workload} has no sidecar, so any pod can call it",
-            fix: "Run `webhook-auth-proxy protect`, or pipe its manifests through `inject`.";
+            fix: "Run `webhook-auth-proxy protect NAMESPACE/WORKLOAD --image IMAGE`, or pipe its manifests through `inject`.";
         Registers {} "it registers webhooks, and any pod can call them",
-            fix: "Run `webhook-auth-proxy protect`, or pipe its manifests through `inject`.";
+            fix: "Run `webhook-auth-proxy protect NAMESPACE/WORKLOAD --image IMAGE`, or pipe its manifests through `inject`.";
         PodsWithoutSidecar { pods: String } "these pods run without the sidecar: {pods}",
             fix: "Let the rollout finish, or run `protect` again.";
         LeadsNowhere { why: String } "{why}",
@@ -155,7 +155,7 @@ catalogue! {
             fix: "Add that server's service account to aggregator.callers with --config-patch, or run `protect` again.";
     }
     "no_namespace" Warning "The namespace after `-n` does not exist, or the manifests have nothing in it." {
-        NoNamespace {} "it does not exist, or has no workload or webhook in the manifests",
+        NoNamespace {} "it does not exist, or no workload or webhook was seen in it",
             fix: "Check the name after -n, or leave -n out to look at every namespace.";
     }
     "plain_port" Risk "Many servers answer the same paths without TLS on a second port. Until that is settled, an enforcing sidecar is `unproved`." {
@@ -167,9 +167,9 @@ catalogue! {
     "open_conversions" Risk "An API server has a credential for conversions only through the aggregator. They carry no decision, and are never read as an AdmissionReview." {
         OpenConversions { routes: String } "any pod can still send conversions to {routes}", fix: "`inject --aggregator on` closes them.";
     }
-    "api_service_cost" Risk "While no pod answers for an APIService, no namespace in the cluster finishes deleting. One that outlives its sidecar does this for good." {
-        OneReplica {} "it has one replica, and while that is down no namespace finishes deleting", fix: "Run two replicas.";
-        ApiServiceCost {} "while no replica is ready, no namespace finishes deleting", fix: "Keep two replicas or more.";
+    "api_service_cost" Risk "While no pod answers for an APIService, no namespace in the cluster finishes deleting. One that outlives its sidecar does this until `kubectl delete apiservice` removes it." {
+        OneReplica {} "it has one replica, and while that is down no namespace in the cluster finishes deleting", fix: "Run two replicas.";
+        ApiServiceCost {} "while no replica is ready, no namespace in the cluster finishes deleting", fix: "Keep two replicas or more.";
     }
     "outlives_webhook" Risk "What `protect` makes is owned by the webhook's configurations and ClusterRoleBindings, and goes when they do. Helm hooks, and objects that Helm keeps, cannot serve for that." {
         NoOwner {} "nothing cluster-wide leaves with it, so an uninstall would leave its APIService behind", fix: "Run `unprotect` before you uninstall it.";

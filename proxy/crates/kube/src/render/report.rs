@@ -26,6 +26,9 @@ impl Report {
             let _ = writeln!(out, "\n{}", style.paint(Colour::Bold, &plain(heading)));
             out += &style.diagnostics(&found, heading, |level| level <= Level::Warning);
         }
+        if !self.diagnostics.is_empty() && !style.is_verbose {
+            out += "\nx is an error, ! a warning or a risk, ? a note. --verbose gives each reason and its fix.\n";
+        }
         let answer = |question: String, verdict: Verdict, because: &[String]| {
             let colour = match verdict {
                 Verdict::Safe => Colour::Green,
