@@ -117,6 +117,23 @@ fn without_admission_policies_protect_writes_nothing_and_names_the_way() {
     ]);
     protect("default/typo")
         .fails_with(&["there is no Deployment, StatefulSet or DaemonSet default/typo"]);
+    let kubeconfig = cluster.kubeconfig();
+    cli(
+        &[
+            "unprotect",
+            "hook",
+            "-n",
+            "default",
+            "--kubeconfig",
+            &kubeconfig,
+        ],
+        "",
+    )
+    .succeeds();
+    for unclear in ["hook", "default/svc/hook", "default/"] {
+        protect(unclear).fails_with(&["NAMESPACE/NAME, or as NAME with -n NAMESPACE"]);
+    }
+    cli(&["doctor", "default/hook"], "").fails_with(&["-n NAMESPACE"]);
     assert!(!objects().contains("webhook-auth-proxy"));
 }
 

@@ -12,6 +12,9 @@ use super::{Outcome, print, source::Source, verbosity::Verbosity};
 
 It only reads. Exits 1 unless it could read everything, and every webhook is protected or observing.")]
 pub(super) struct Args {
+    /// Taken only to say what to write instead, since `protect` has one.
+    #[arg(hide = true)]
+    workload: Option<String>,
     #[command(flatten)]
     source: Source,
     /// How far back traffic counts
@@ -30,6 +33,9 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
+    if args.workload.is_some() {
+        return Err("doctor takes no name. Give -n NAMESPACE for a webhook's namespace, or -f FILE for manifests".into());
+    }
     let facts = args.source.facts(Client::gather)?;
     let report = examine(&Cluster::of(&facts), args.since);
     match args.output {

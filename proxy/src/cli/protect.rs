@@ -26,9 +26,9 @@ use super::{
 It shows its plan and asks once. If a step fails, it undoes what it did and exits 1. Run it again to upgrade, or to go on after it was stopped.")]
 pub(super) struct Args {
     /// The webhook's Deployment, StatefulSet or DaemonSet. Without it, the cluster's webhooks are listed
-    #[arg(value_name = "NAMESPACE/WORKLOAD", value_parser = workload, requires = "image")]
-    workload: Option<(String, String)>,
-    /// The sidecar's image
+    #[arg(value_name = "NAMESPACE/WORKLOAD", requires = "image")]
+    workload: Option<String>,
+    /// The sidecar's image. Either works, and the slim one is smaller
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     image: Option<String>,
     /// Where to stop: enforce, or observe, which only watches
@@ -53,14 +53,17 @@ pub(super) struct Args {
 It also undoes a half-finished protect and an applied inject, and works while the webhook blocks writes.")]
 pub(super) struct UnprotectArgs {
     /// The webhook's Deployment, StatefulSet or DaemonSet
-    #[arg(value_name = "NAMESPACE/WORKLOAD", value_parser = workload)]
-    workload: (String, String),
+    #[arg(value_name = "NAMESPACE/WORKLOAD")]
+    workload: String,
     #[command(flatten)]
     run: RunFlags,
 }
 
 #[derive(clap::Args)]
 struct RunFlags {
+    /// The workload's namespace, if its name has none in front
+    #[arg(short, long, requires = "workload")]
+    namespace: Option<String>,
     /// Each step's deadline
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     timeout: Duration,
@@ -74,23 +77,6 @@ struct RunFlags {
     connection: Connection,
 }
 
-fn workload(text: &str) -> Result<(String, String), &'static str> {
-    let is_name = |name: &str| {
-        !name.is_empty()
-            && name
-                .bytes()
-                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
-    };
-    match text.split_once('/') {
-        Some((namespace, name)) if is_name(namespace) && is_name(name) => {
-            Ok((namespace.into(), name.into()))
-        }
-        _ => Err(
-            "write the namespace and the workload's name, as in cert-manager/cert-manager-webhook",
-        ),
-    }
-}
-
 pub(super) fn run(args: Args) -> Outcome {
     let image = args.image.unwrap_or_else(|| "IMAGE".into());
     let options = Options {
@@ -99,8 +85,9 @@ pub(super) fn run(args: Args) -> Outcome {
         workloads: Vec::new(),
         settings: args.sidecar.settings()?,
     };
-    let client = args.run.connection.open()?;
-    let Some((namespace, name)) = &args.workload else {
+    let workload = args.workload.as_deref().map(|text| args.run.locate(text));
+    let (workload, client) = (workload.transpose()?, args.run.connection.open()?);
+    let Some((namespace, name)) = workload else {
         return list(&client, &options, args.verbosity);
     };
     let goal = Goal {
@@ -130,7 +117,8 @@ pub(super) fn run(args: Args) -> Outcome {
 }
 
 pub(super) fn unprotect(args: &UnprotectArgs) -> Outcome {
-    let (client, (namespace, name)) = (args.run.connection.open()?, &args.workload);
+    let (namespace, name) = args.run.locate(&args.workload)?;
+    let client = args.run.connection.open()?;
     let run = Unprotect::plan(&client, (namespace, name), args.run.timeout, tell)?;
     if run.changes.is_empty() {
         return print(format_args!(
@@ -178,12 +166,29 @@ fn list(client: &Client, options: &Options, verbosity: Verbosity) -> Outcome {
     let ending = if prospects.is_empty() {
         "No webhook runs in this cluster."
     } else {
-        "To protect one, run: webhook-auth-proxy protect NAMESPACE/WORKLOAD --image IMAGE"
+        "Nothing was changed. To protect one, run: webhook-auth-proxy protect NAMESPACE/WORKLOAD --image IMAGE"
     };
     print(format_args!("{ending}\n")).map(|()| true)
 }
 
 impl RunFlags {
+    /// A workload's namespace and name.
+    fn locate<'a>(&'a self, workload: &'a str) -> Result<(&'a str, &'a str), Failure> {
+        let is_name = |name: &str| {
+            !name.is_empty()
+                && name
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+        };
+        match (workload.split_once('/'), self.namespace.as_deref()) {
+            (Some(both), None) => Some(both),
+            (None, Some(namespace)) => Some((namespace, workload)),
+            _ => None,
+        }
+        .filter(|(namespace, name)| is_name(namespace) && is_name(name))
+        .ok_or_else(|| "name the workload as NAMESPACE/NAME, or as NAME with -n NAMESPACE. `webhook-auth-proxy protect` lists them".into())
+    }
+
     /// False for a dry run. Any other refusal is a failure, since the goal is not reached.
     fn is_confirmed(&self, client: &Client) -> Result<bool, Failure> {
         if self.dry_run || self.yes {
@@ -192,7 +197,12 @@ impl RunFlags {
         if !io::stdin().is_terminal() {
             return Err("there is no terminal to ask on, so nothing was written. Add --yes".into());
         }
-        write!(io::stderr(), "Do this on {}? [y/N] ", client.server)?;
+        let context = client
+            .context
+            .as_ref()
+            .map(|name| format!(" (context {})", plain(name)));
+        let (server, context) = (&client.server, context.unwrap_or_default());
+        write!(io::stderr(), "Do this on {server}{context}? [y/N] ")?;
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
         if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
             return Err("nothing was written".into());

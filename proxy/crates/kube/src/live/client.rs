@@ -48,6 +48,8 @@ pub struct Client {
     pub(super) runtime: Runtime,
     pub(super) client: kube::Client,
     pub server: String,
+    /// The kubeconfig's name for the cluster. In a pod there is none.
+    pub context: Option<String>,
 }
 
 impl Client {
@@ -62,13 +64,16 @@ impl Client {
             context: context.map(str::to_owned),
             ..KubeConfigOptions::default()
         };
+        let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let current = file
+            .as_ref()
+            .ok()
+            .and_then(|file| file.current_context.clone());
         let (client, server) = runtime.block_on(async {
             let mut config = match (kubeconfig, context) {
                 (None, None) => Config::infer().await.map_err(|error| no_cluster(&error))?,
                 _ => {
-                    let file = kubeconfig
-                        .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-                        .map_err(|error| no_cluster(&error))?;
+                    let file = file.map_err(|error| no_cluster(&error))?;
                     Config::from_custom_kubeconfig(file, &options)
                         .await
                         .map_err(|error| no_cluster(&error))?
@@ -88,6 +93,7 @@ impl Client {
             runtime,
             client,
             server,
+            context: options.context.or(current),
         })
     }
 
