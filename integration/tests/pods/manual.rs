@@ -1,4 +1,4 @@
-//! The manual's commands, run as they are written. Only the namespace differs, and `protect` neither asks nor waits ten minutes.
+//! The manual's commands, run as they are written. Only the namespace differs, and `protect` does not ask or wait ten minutes.
 
 use std::{fs, process::Command, vec};
 
@@ -10,7 +10,7 @@ use integration::{
 use crate::{
     install::Install,
     node::NODE,
-    release::{DRAIN, Release},
+    release::{DRAIN, IMAGE, Release},
 };
 
 const STATIC_POD: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
@@ -80,10 +80,13 @@ fn await_write(install: &Install<'_>, text: &str) {
     });
 }
 
-/// A line without its figures and names, which differ from run to run.
+/// A line of the plan or of the progress, without the image and the times, which differ from run to run.
 fn shape(line: &str) -> Option<String> {
-    let (what, _) = line.strip_prefix("ok ")?.rsplit_once(" (")?;
-    Some(what.split(" for ").next()?.to_owned())
+    let what = match line.strip_prefix("ok ") {
+        Some(step) => step.rsplit_once(" (")?.0,
+        None => line.strip_prefix("  + ")?.split(", to run ").next()?,
+    };
+    Some(what.replace(".readme.", ".hooks."))
 }
 
 /// The admission flag in kubeadm's static pod, if it has one. The pod must have that file mounted.
@@ -124,6 +127,16 @@ fn the_readme_protects_a_release_and_shows_what_that_prints() {
 
     let steps = |text: &str| text.lines().filter_map(shape).collect::<Vec<_>>();
     assert_eq!(steps(&reader.paste_next()), steps(&read("README.md")));
+    let again = |image| {
+        release
+            .run("protect", &["--dry-run", "--image", image])
+            .succeeds()
+    };
+    assert_contains(&again(IMAGE), &["no pod is replaced"]);
+    assert_contains(
+        &again("next:2"),
+        &["2 pods are replaced", &format!("next:2 instead of {IMAGE}")],
+    );
     assert_contains(&reader.paste_next(), &["protected  ", "is as it was"]);
     reader.finish();
     release.assert_no_trace();

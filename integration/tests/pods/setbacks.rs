@@ -121,7 +121,7 @@ fn a_run_that_is_killed_at_any_step_is_finished_by_the_next() {
         release.assert_protected(writes);
 
         for step in [
-            "nothing is refused",
+            "every caller through",
             "call it directly",
             "APIService is gone",
         ] {

@@ -203,6 +203,14 @@ pub(crate) enum Change {
     HeldByPolicies {
         leaves_with_it: bool,
     },
+    /// The roles and bindings that the sidecar gets.
+    Rights(Vec<ObjectRef>),
+    /// What `protect` does to the pods that run. `from` is the image of the run before, if that was another.
+    Pods {
+        outdated: usize,
+        image: String,
+        from: Option<String>,
+    },
     KeepsFlags,
     Removed,
 }

@@ -112,7 +112,7 @@ pub(super) fn step_aside(session: &mut Session<'_>) -> Result<(), Error> {
         Err(error) => return Err(error),
     }
     if has_changed {
-        session.done("nothing is refused any more");
+        session.done("the sidecar lets every caller through");
     }
     release_hooks(session)?;
     release_services(session)

@@ -50,7 +50,8 @@ impl<'c> Protect<'c> {
         tell: fn(Progress<'_>),
     ) -> Result<Self, Error> {
         let mut session = Session::open(client, workload, goal.timeout, tell)?;
-        let (desired, earlier) = prepare(&mut session, &goal.options)?;
+        let (mut desired, earlier) = prepare(&mut session, &goal.options)?;
+        session.look(|installed| desired.announce_pods(installed, &earlier))?;
         Ok(Self {
             session,
             desired,
@@ -263,7 +264,7 @@ impl<'c> Protect<'c> {
                 installed.await_quiet(since)
             })?;
             self.session.done(&format!(
-                "only verified calls have come for {}",
+                "only verified calls have come in the last {}",
                 humantime::format_duration(since)
             ));
         }

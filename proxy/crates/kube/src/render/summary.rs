@@ -221,8 +221,18 @@ fn describe(change: &Change) -> String {
         Change::Held(PolicyVersion::V1) => "a MutatingAdmissionPolicy holds the hooks there (before Kubernetes 1.36, see --policy-version)".to_owned(),
         Change::Held(_) => "a MutatingAdmissionPolicy holds the hooks there".to_owned(),
         Change::HeldByPolicies { leaves_with_it } => {
-            let ending = if *leaves_with_it { ", and an uninstall removes it" } else { "" };
-            format!("admission policies keep all this through upgrades{ending}")
+            let ending = if *leaves_with_it { "; an uninstall removes them" } else { "" };
+            format!("admission policies add it to each new pod, and hold the hooks{ending}")
+        }
+        Change::Rights(objects) => {
+            let kind = |one: &ObjectRef| one.namespace.as_ref().map_or(one.kind.clone(), |namespace| format!("{} in {namespace}", one.kind));
+            format!("rights for it: {}", objects.iter().map(kind).collect::<Vec<_>>().join(", "))
+        }
+        Change::Pods { outdated: 0, image, .. } => format!("no pod is replaced: they run {image} already"),
+        Change::Pods { outdated, image, from } => {
+            let pods = if *outdated == 1 { "1 pod is replaced".into() } else { format!("{outdated} pods are replaced, one at a time") };
+            let instead = from.as_ref().map(|from| format!(" instead of {from}")).unwrap_or_default();
+            format!("{pods}, to run {image}{instead}")
         }
         Change::KeepsFlags => "keeps the flags of the earlier run".to_owned(),
         Change::Removed => "the sidecar is taken out".to_owned(),

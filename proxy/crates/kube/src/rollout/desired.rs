@@ -157,6 +157,20 @@ impl Desired {
     }
 
     /// The rights that a sidecar needs as it starts.
+    /// Completes the summary with what only the running cluster can tell.
+    pub(crate) fn announce_pods(&mut self, installed: &Installed<'_>, earlier: &Protection) {
+        let (image, (_, revision)) = (&self.options.image, self.pod_policy());
+        let from = earlier.proved.as_ref().map(|proved| proved.image.clone());
+        let change = Change::Pods {
+            outdated: installed.outdated_pods(&revision),
+            image: image.clone(),
+            from: from.filter(|from| from != image),
+        };
+        if let Some(block) = self.summary.blocks.first_mut() {
+            block.changes.push(change);
+        }
+    }
+
     pub(crate) fn rights(&self) -> Vec<Write> {
         self.apply(self.generated(|kind| kind.contains("Role")))
     }
@@ -340,6 +354,11 @@ fn summarize(
         injection
             .changes
             .retain(|change| !matches!(change, Change::Held(_)));
+        let rights = injection.generated.iter().map(Object::reference);
+        let rights: Vec<_> = rights.filter(|one| one.kind.contains("Role")).collect();
+        if !rights.is_empty() {
+            injection.changes.push(Change::Rights(rights));
+        }
         injection.changes.push(Change::HeldByPolicies {
             leaves_with_it: !has_no_owner,
         });

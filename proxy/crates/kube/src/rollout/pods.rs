@@ -20,12 +20,21 @@ const HASH: &str = "pod-template-hash";
 /// For a pod's address to leave its Services.
 const DRAIN: Duration = Duration::from_secs(2);
 
+fn has_revision(pod: &Value, revision: Option<&str>) -> bool {
+    pod.annotation(REVISION) == revision && pod.annotation(FLAG_GONE).is_none()
+}
+
 impl<'a> Installed<'a> {
+    /// How many pods [`Self::replace_pods`] would replace.
+    pub(crate) fn outdated_pods(&self, revision: &str) -> usize {
+        self.pods()
+            .filter(|pod| !is_stopping(pod) && !has_revision(pod, Some(revision)))
+            .count()
+    }
+
     /// Until every pod has this revision of the pod policy, or none.
     pub(crate) fn replace_pods(&self, revision: Option<&str>) -> Step {
-        let is_current = |pod: &Value| {
-            pod.annotation(REVISION) == revision && pod.annotation(FLAG_GONE).is_none()
-        };
+        let is_current = |pod: &Value| has_revision(pod, revision);
         let (stopping, pods): (Vec<_>, Vec<_>) = self.pods().partition(|pod| is_stopping(pod));
         let (leaving, active): (Vec<_>, Vec<_>) = pods
             .into_iter()
