@@ -1,6 +1,6 @@
 //! `protect`, all that an owner may do afterwards, and `unprotect`. No write may fail, or go unreviewed.
 
-use integration::{Manifests, assert_contains, configuration, eventually, merged};
+use integration::{Manifests, Volume, assert_contains, configuration, eventually, merged};
 use serde_json::json;
 
 use crate::{
@@ -265,4 +265,27 @@ fn unprotect_undoes_an_inject() {
         unprotect(&release, writes, &before);
     });
     assert_eq!(release.state()[0][0], before[0][0]);
+}
+
+#[test]
+fn a_hook_with_a_url_is_planned_for_once_there_is_a_client_certificate() {
+    let node = NODE.read().unwrap();
+    let url = json!({"url": "https://hook.by-url.svc:443/other"});
+    let by_url = configuration("Mutating", "by-url", url, json!({"rules": []}));
+    let release = Release::install(&node.cluster, "by-url", 1, |chart| chart.with(by_url));
+    release
+        .run("protect", &["--dry-run"])
+        .fails_with(&["has a url", "client certificate"]);
+
+    let files = Volume::default();
+    let patch = "clientCertificates: {caFile: /etc/callers/ca.crt, names: [kube-apiserver]}";
+    let patch = format!("--config-patch={}", files.put("callers.yaml", patch));
+    let flags = [
+        "--dry-run",
+        &patch,
+        "--mount-configmap=callers=/etc/callers",
+    ];
+    let plan = release.run("protect", &flags).succeeds();
+    assert!(plan.contains("+ sidecar") && !plan.contains("APIService"));
+    release.helm("uninstall hook");
 }

@@ -34,7 +34,14 @@ pub(super) fn prepare(
             way: way_with_inject(installed.workload.object()),
         })?;
         check_workload(installed, &options)?;
-        let desired = plan(client, installed, &earlier, options, version)?;
+        let desired = match plan(client, installed, &earlier, options.clone(), version) {
+            // Hooks that cannot move need not, if the API server has a certificate for them.
+            Err(Error::Desired(_)) if takes_client_certificates(&options) => {
+                options.settings.aggregator = Some(Stage::Off);
+                plan(client, installed, &earlier, options, version)?
+            }
+            planned => planned?,
+        };
         let mut risks = desired
             .summary
             .blocks
@@ -51,6 +58,11 @@ pub(super) fn prepare(
             _ => Ok((desired, earlier)),
         }
     })?
+}
+
+fn takes_client_certificates(options: &Options) -> bool {
+    let patch = options.settings.config_patch.as_ref();
+    patch.is_some_and(|patch| patch["clientCertificates"].is_object())
 }
 
 fn check_workload(installed: &Installed<'_>, options: &Options) -> Result<(), Error> {

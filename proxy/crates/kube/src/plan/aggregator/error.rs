@@ -6,7 +6,7 @@ pub(in crate::plan) enum AggregatorError {
     )]
     NoNamespace,
     #[error(
-        "{hook} has a url, and --aggregator moves only hooks that name a Service. Write its clientConfig.service instead"
+        "{hook} has a url, and the aggregator takes only hooks that name a Service. Write its clientConfig.service instead, or give the API server a client certificate"
     )]
     UrlHook { hook: String },
     #[error(
@@ -18,7 +18,7 @@ pub(in crate::plan) enum AggregatorError {
     )]
     NoService { port: u16 },
     #[error(
-        "it is called through the Services {names}, and its APIService can name only one. Give all its hooks the same Service, or use --aggregator off"
+        "it is called through the Services {names}, and its APIService can name only one. Give all its hooks the same Service, or the API server a client certificate"
     )]
     SeveralServices { names: String },
     #[error(
@@ -31,7 +31,9 @@ pub(in crate::plan) enum AggregatorError {
     NoBundleSource,
     #[error("the caBundle of {hook} is not base64")]
     BundleNotBase64 { hook: String },
-    #[error("--config-patch removes `aggregator`. Leave it in, or use --aggregator off")]
+    #[error(
+        "--config-patch removes `aggregator`. Leave it in, or give the API server a client certificate"
+    )]
     PatchedAway,
     #[error(
         "it may write its hooks and its certificate, and no flag tells it its Service. If it names the certificate after the moved hooks, \
