@@ -95,9 +95,7 @@ pub(super) fn locked_out<'a>(fronted: &Fronted<'a>) -> Vec<(&'a Status, RefusedC
                         seen.route == route.route && seen.last_accepted >= Some(refused.last_seen)
                     });
                 let is_for_all_routes = refused.reason == Reason::UntrustedCertificate.as_str();
-                let is_accepted_since = (is_peer_back && (is_route_back || is_for_all_routes))
-                    // The first release lists no callers.
-                    || (status.callers.is_empty() && route.last_accepted >= Some(refused.last_seen));
+                let is_accepted_since = is_peer_back && (is_route_back || is_for_all_routes);
                 let lacks_credential = reason_of(&refused.reason).is_some_and(|reason| {
                     reason.status() == http::StatusCode::UNAUTHORIZED
                         // Through the aggregator, that is some user's call, from an API server's address.
