@@ -169,11 +169,12 @@ fn a_client_certificate_is_warned_of_then_breaks_the_hook_and_is_renewed() {
     assert_eq!((code, report.states()), (0, vec!["protected"; 2]));
     assert!(!report.ids().iter().any(|id| id.starts_with("caller_")));
 
+    site.cluster.must("create namespace hooks");
     sh(&replace_ca).succeeds();
     let old = fs::read(files.path("client.crt")).unwrap();
     sh(&renew).succeeds();
     assert_eq!(verdict(&site, &proxy, &files), "untrusted_certificate");
-    let both = site.cluster.get("configmap callers");
+    let both = site.cluster.get("configmap callers -n hooks");
     site.stage
         .files
         .put("callers.crt", both["data"]["ca.crt"].as_str().unwrap());
