@@ -156,7 +156,6 @@ impl Desired {
         ))
     }
 
-    /// The rights that a sidecar needs as it starts.
     /// Completes the summary with what only the running cluster can tell.
     pub(crate) fn announce_pods(&mut self, installed: &Installed<'_>, earlier: &Protection) {
         let (image, (_, revision)) = (&self.options.image, self.pod_policy());
@@ -171,8 +170,9 @@ impl Desired {
         }
     }
 
+    /// The rights that a sidecar needs as it starts.
     pub(crate) fn rights(&self) -> Vec<Write> {
-        self.apply(self.generated(|kind| kind.contains("Role")))
+        self.apply(self.generated(is_role_or_binding))
     }
 
     pub(crate) fn api_services(&self) -> Vec<Write> {
@@ -182,7 +182,7 @@ impl Desired {
     /// NetworkPolicies and monitors. They go by the workload's labels, so they come once every pod has the sidecar.
     pub(crate) fn the_rest(&self) -> Vec<Write> {
         self.apply(self.generated(|kind| {
-            !kind.contains("Role") && !["APIService", "ConfigMap"].contains(&kind)
+            !is_role_or_binding(kind) && !["APIService", "ConfigMap"].contains(&kind)
         }))
     }
 
@@ -318,6 +318,10 @@ impl Desired {
     }
 }
 
+fn is_role_or_binding(kind: &str) -> bool {
+    kind.contains("Role")
+}
+
 fn with_fallback_file(edit: &PodEdit) -> PodEdit {
     let mut edit = edit.clone();
     if let PodEdit::AddInitContainer(container) | PodEdit::AddContainer(container) = &mut edit {
@@ -355,7 +359,7 @@ fn summarize(
             .changes
             .retain(|change| !matches!(change, Change::Held(_)));
         let rights = injection.generated.iter().map(Object::reference);
-        let rights: Vec<_> = rights.filter(|one| one.kind.contains("Role")).collect();
+        let rights: Vec<_> = rights.filter(|one| is_role_or_binding(&one.kind)).collect();
         if !rights.is_empty() {
             injection.changes.push(Change::Rights(rights));
         }
