@@ -359,31 +359,6 @@ fn rules_that_block_the_token_request_or_match_nothing() {
 }
 
 #[test]
-fn text_has_rows_then_fixes_and_no_colour_in_a_pipe() {
-    let ran = cli(
-        &["doctor", "-f", "-"],
-        product()
-            .edit("Deployment", "/metadata", json!({"name": "a\u{1b}[2J"}))
-            .to_string(),
-    );
-    assert_contains(
-        &ran.stdout,
-        &[
-            "unprotected  validating/demo demo.example.com  Deployment demo/a",
-            "  x no_sidecar  ",
-            "  fix: ",
-        ],
-    );
-    assert!(ran.code == 1 && !ran.stdout.contains('\u{1b}'));
-    assert_eq!(product().inject(&[]).doctor().verdicts(), ["unknown"]);
-    assert_eq!(
-        doctor(&["-f", "-", "-n", "other"], &product().to_string()).states(),
-        [""; 0]
-    );
-    cli(&["doctor", "-f", "-"], "").fails_with(&["no Kubernetes objects"]);
-}
-
-#[test]
 fn only_the_webhooks_own_address_counts_as_loopback() {
     let open = closed_by("none");
     let well = open.clone().args(&["--webhookServerHost=localhost"]);

@@ -1,4 +1,4 @@
-//! What `inject` prints for a person.
+//! What `inject` and `doctor` print for a person.
 
 use integration::*;
 
@@ -94,4 +94,29 @@ fn a_product_like_gatekeeper_takes_ten_short_lines_at_most() {
             );
         }
     }
+}
+
+#[test]
+fn text_has_rows_then_fixes_and_no_colour_in_a_pipe() {
+    let ran = cli(
+        &["doctor", "-f", "-"],
+        product()
+            .edit("Deployment", "/metadata", json!({"name": "a\u{1b}[2J"}))
+            .to_string(),
+    );
+    assert_contains(
+        &ran.stdout,
+        &[
+            "unprotected  validating/demo demo.example.com  Deployment demo/a",
+            "  x no_sidecar  ",
+            "  fix: ",
+        ],
+    );
+    assert!(ran.code == 1 && !ran.stdout.contains('\u{1b}'));
+    assert_eq!(product().inject(&[]).doctor().verdicts(), ["unknown"]);
+    assert_eq!(
+        doctor(&["-f", "-", "-n", "other"], &product().to_string()).states(),
+        [""; 0]
+    );
+    cli(&["doctor", "-f", "-"], "").fails_with(&["no Kubernetes objects"]);
 }
