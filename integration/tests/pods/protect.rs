@@ -247,6 +247,38 @@ fn an_uninstall_leaves_nothing_and_namespaces_finish_deleting() {
         .must("delete namespace uninstalled uninstalled-writes --timeout=300s");
 }
 
+/// The chart has nothing else that is cluster-wide.
+#[test]
+fn a_configuration_that_is_deleted_and_made_again_is_still_held() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "made-again", 1, |chart| chart);
+    release.run("protect", &[]).succeeds();
+    let made = release.leftovers();
+
+    node.cluster
+        .must("delete validatingwebhookconfiguration made-again");
+    eventually("the garbage collector has seen it go", || {
+        let api_service = node
+            .cluster
+            .get("apiservice v1.hook.made-again.webhook-auth-proxy.internal");
+        let owners = api_service["metadata"]["ownerReferences"].to_string();
+        !owners.contains(CONFIGURATION)
+    });
+    release.helm_with(&release.chart, "upgrade");
+    release.install.eventually_reviews();
+    release.under_writes(|writes| {
+        release.assert_protected(writes);
+        release.helm_with(&next_version(&release.chart, "2"), "upgrade");
+        release.assert_protected(writes);
+    });
+    assert_eq!(release.leftovers(), made);
+
+    release.helm("uninstall hook");
+    eventually("all that was made for it is gone", || {
+        release.leftovers().is_empty()
+    });
+}
+
 #[test]
 fn unprotect_undoes_an_inject() {
     let node = NODE.read().unwrap();

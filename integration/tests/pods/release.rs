@@ -201,7 +201,7 @@ impl Drop for Release<'_> {
         }
         self.install.cluster.kubectl(
             &format!(
-                "-n {namespace} delete deployment/hook validatingwebhookconfiguration/{namespace}"
+                "-n {namespace} delete deployment/hook service/hook validatingwebhookconfiguration/{namespace}"
             ),
             "",
         );

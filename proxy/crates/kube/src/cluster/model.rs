@@ -312,6 +312,12 @@ impl<'a> Cluster<'a> {
         })
     }
 
+    pub(crate) fn service_of(&self, hook: &Hook<'_>) -> Option<&'a Value> {
+        let service = hook.service.as_ref()?;
+        self.objects
+            .find("Service", Some(&service.namespace), &service.name)
+    }
+
     pub(crate) fn workloads_in_scope(&self) -> impl Iterator<Item = &Workload<'a>> {
         self.workloads
             .iter()

@@ -171,7 +171,7 @@ catalogue! {
         OneReplica {} "it has one replica, and while that is down no namespace in the cluster finishes deleting", fix: "Run two replicas.";
         ApiServiceCost {} "while no replica is ready, no namespace in the cluster finishes deleting", fix: "Keep two replicas or more.";
     }
-    "outlives_webhook" Risk "What `protect` makes is owned by the webhook's configurations and ClusterRoleBindings, and goes when they do. Helm hooks, and objects that Helm keeps, cannot serve for that." {
+    "outlives_webhook" Risk "What `protect` makes is owned by two of the webhook's Service, ClusterRoleBinding and configuration, and goes when both do. Helm hooks, and objects that Helm keeps, cannot serve for that." {
         NoOwner {} "nothing cluster-wide leaves with it, so an uninstall would leave its APIService behind", fix: "Run `unprotect` before you uninstall it.";
     }
     "shared_account" Risk "The sidecar keeps its APIService's `caBundle` current, with its pod's rights." {

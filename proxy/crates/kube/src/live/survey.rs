@@ -116,6 +116,14 @@ impl<'c> Survey<'c> {
                 objects.extend(client.list_all(&[(MONITORING, kind)], Some(own))?);
             }
         }
+        // A Service's IPAddress is named after its address, and stands in for it as an owner.
+        let addresses = cluster
+            .hooks_in_scope()
+            .filter_map(|hook| cluster.service_of(hook)?["spec"]["clusterIP"].as_str());
+        for address in addresses.collect::<BTreeSet<_>>() {
+            let resource = Resource::new("networking.k8s.io/v1", "IPAddress");
+            objects.extend(client.get(&resource, None, address)?);
+        }
         // An aggregated API server calls hooks under the name of its pods' service account.
         let servers = cluster
             .hooks_in_scope()

@@ -1,7 +1,5 @@
 //! Ties what `protect` makes to the webhook's own objects, so that the garbage collector removes it after an uninstall.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::installed::Installed;
@@ -16,9 +14,10 @@ const RELEASE: [&str; 2] = [
 ];
 
 impl Installed<'_> {
-    /// A dependent stays while any of its owners does. Only a cluster-wide object can own an APIService or a policy.
+    /// A dependent stays while any of its owners does, so with two, either may be deleted and made again.
+    /// Only a cluster-wide object can own an APIService or a policy.
     pub(super) fn owners(&self) -> Vec<Value> {
-        let workload = self.workload.object();
+        let (workload, objects) = (self.workload.object(), &self.cluster.objects);
         let leaves_with_it = |object: &&Value| {
             RELEASE
                 .iter()
@@ -27,27 +26,27 @@ impl Installed<'_> {
                 && object.annotation("helm.sh/resource-policy") != Some("keep")
                 && generated_for(object).is_none()
         };
-        let bindings: Vec<_> = self
-            .cluster
-            .objects
+        let binding = objects
             .of_kind("ClusterRoleBinding", None)
             .filter(leaves_with_it)
-            .filter(|binding| self.is_only_for_it(binding))
-            .collect();
-        // One that the webhook writes by itself comes and goes, or outlives it.
-        let configurations = self
+            .find(|binding| self.is_only_for_it(binding));
+        // What the webhook writes by itself comes and goes, or outlives it.
+        let is_installed_with_it =
+            |object: &&Value| leaves_with_it(object) && (binding.is_none() || is_installed(object));
+        // The API server keeps a cluster-wide IPAddress for just as long as its Service exists.
+        let address = self
+            .admission_hooks()
+            .filter_map(|hook| self.cluster.service_of(hook))
+            .filter(is_installed_with_it)
+            .find_map(|service| {
+                objects.find("IPAddress", None, service["spec"]["clusterIP"].text())
+            });
+        let configuration = self
             .admission_hooks()
             .map(|hook| hook.owner)
-            .filter(leaves_with_it);
-        let configurations: BTreeMap<_, _> = configurations
-            .filter(|one| bindings.is_empty() || is_installed(one))
-            .map(|one| (one.reference(), one))
-            .collect();
-        bindings
-            .into_iter()
-            .chain(configurations.into_values())
-            .map(reference_to)
-            .collect()
+            .find(is_installed_with_it);
+        let candidates = [address, binding, configuration].into_iter().flatten();
+        candidates.take(2).map(reference_to).collect()
     }
 
     fn is_only_for_it(&self, binding: &Value) -> bool {

@@ -187,3 +187,46 @@ fn only_what_leaves_with_the_webhook_owns_its_objects() {
         ["own"]
     );
 }
+
+#[test]
+fn a_service_owns_through_its_address_and_two_owners_are_enough() {
+    let installed = |kind: &str, content: Value| {
+        let metadata =
+            json!({"name": "hook", "annotations": {"meta.helm.sh/release-name": "hook"}});
+        with(json!({"kind": kind, "metadata": metadata}), content)
+    };
+    let in_demo = json!({"namespace": "demo"});
+    let spec =
+        json!({"clusterIP": "10.96.0.7", "selector": {"app": "hook"}, "ports": [{"port": 443}]});
+    let service = installed("Service", json!({"metadata": in_demo, "spec": spec}));
+    let hook = json!({"name": "a.example.com", "clientConfig": {"service": {"name": "hook", "namespace": "demo"}}});
+    let subject = json!({"kind": "ServiceAccount", "name": "default", "namespace": "demo"});
+    let binding = installed("ClusterRoleBinding", json!({"subjects": [subject]}));
+    let kinds_with = |more: &[&Value]| {
+        let mut objects = vec![
+            installed("Deployment", deployment(1)),
+            installed("MutatingWebhookConfiguration", json!({"webhooks": [hook]})),
+            json!({"kind": "IPAddress", "metadata": {"name": "10.96.0.7"}}),
+        ];
+        objects.extend(more.iter().copied().cloned());
+        let owners = on(objects, |installed| installed.owners());
+        Value::from_iter(owners.iter().map(Object::kind))
+    };
+
+    assert_eq!(
+        kinds_with(&[&service]),
+        json!(["IPAddress", "MutatingWebhookConfiguration"])
+    );
+    assert_eq!(
+        kinds_with(&[&service, &binding]),
+        json!(["IPAddress", "ClusterRoleBinding"])
+    );
+    let kept = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    let headless = json!({"spec": {"clusterIP": "None"}});
+    for patch in [kept, headless] {
+        assert_eq!(
+            kinds_with(&[&with(service.clone(), patch), &binding]),
+            json!(["ClusterRoleBinding", "MutatingWebhookConfiguration"])
+        );
+    }
+}
