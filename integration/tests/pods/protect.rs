@@ -9,14 +9,14 @@ use crate::{
     writes::Writes,
 };
 
-const CONFIGURATION: &str = "ValidatingWebhookConfiguration";
+pub(crate) const CONFIGURATION: &str = "ValidatingWebhookConfiguration";
 
 fn without_address_flag(chart: Manifests) -> Manifests {
     chart.args(&["--webhook-port=9443", DRAIN])
 }
 
 /// Its pods are new, and its Service and its hook are written again.
-fn next_version(chart: &Manifests, version: &str) -> Manifests {
+pub(crate) fn next_version(chart: &Manifests, version: &str) -> Manifests {
     let labels = json!({"labels": {"version": version}});
     let chart = chart
         .clone()
@@ -202,80 +202,6 @@ fn where_net_admin_is_forbidden_a_lost_flag_holds_new_pods_back_until_the_servic
         release.helm_with(&next_version(&chart, "3"), "upgrade");
         release.assert_protected(writes);
         unprotect(&release, writes, &before);
-    });
-}
-
-#[test]
-fn an_uninstall_leaves_nothing_and_namespaces_finish_deleting() {
-    let node = NODE.read().unwrap();
-    let release = Release::install(&node.cluster, "uninstalled", 1, |chart| chart);
-    let other = configuration(
-        "Validating",
-        "unrelated",
-        json!({"url": "https://127.0.0.1:1/"}),
-        json!({"rules": []}),
-    );
-    node.cluster.apply(&other);
-    assert_contains(
-        &release.run("protect", &["--dry-run"]).succeeds(),
-        &["APIService"],
-    );
-    assert_eq!(release.leftovers(), [""; 0]);
-    assert_contains(
-        &release.run("protect", &["--mode", "observe"]).succeeds(),
-        &["is observing."],
-    );
-    let listed =
-        integration::cli(&["protect", "--kubeconfig", &node.cluster.kubeconfig()], "").succeeds();
-    assert_contains(
-        &listed,
-        &[
-            "uninstalled/hook is observing\n  + sidecar",
-            "validating/unrelated unrelated.example.com leads to no workload",
-        ],
-    );
-    node.cluster
-        .must("delete validatingwebhookconfiguration unrelated");
-    release.run("protect", &[]).succeeds();
-    assert!(release.leftovers().len() > 5);
-
-    release.helm("uninstall hook");
-    eventually("all that was made for it is gone", || {
-        release.leftovers().is_empty()
-    });
-    node.cluster
-        .must("delete namespace uninstalled uninstalled-writes --timeout=300s");
-}
-
-/// The chart has nothing else that is cluster-wide.
-#[test]
-fn a_configuration_that_is_deleted_and_made_again_is_still_held() {
-    let node = NODE.read().unwrap();
-    let release = Release::install(&node.cluster, "made-again", 1, |chart| chart);
-    release.run("protect", &[]).succeeds();
-    let made = release.leftovers();
-
-    node.cluster
-        .must("delete validatingwebhookconfiguration made-again");
-    eventually("the garbage collector has seen it go", || {
-        let api_service = node
-            .cluster
-            .get("apiservice v1.hook.made-again.webhook-auth-proxy.internal");
-        let owners = api_service["metadata"]["ownerReferences"].to_string();
-        !owners.contains(CONFIGURATION)
-    });
-    release.helm_with(&release.chart, "upgrade");
-    release.install.eventually_reviews();
-    release.under_writes(|writes| {
-        release.assert_protected(writes);
-        release.helm_with(&next_version(&release.chart, "2"), "upgrade");
-        release.assert_protected(writes);
-    });
-    assert_eq!(release.leftovers(), made);
-
-    release.helm("uninstall hook");
-    eventually("all that was made for it is gone", || {
-        release.leftovers().is_empty()
     });
 }
 
