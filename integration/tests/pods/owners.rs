@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     node::NODE,
-    protect::{CONFIGURATION, next_version},
+    protect::{CONFIGURATION, next_version, without_address_flag},
     release::Release,
 };
 
@@ -51,34 +51,80 @@ fn an_uninstall_leaves_nothing_and_namespaces_finish_deleting() {
         .must("delete namespace uninstalled uninstalled-writes --timeout=300s");
 }
 
-/// The chart has nothing else that is cluster-wide.
+/// The chart has no ClusterRoleBinding, so its Service and its configuration are the owners.
 #[test]
-fn a_configuration_that_is_deleted_and_made_again_is_still_held() {
+fn either_owner_may_be_deleted_and_made_again() {
     let node = NODE.read().unwrap();
     let release = Release::install(&node.cluster, "made-again", 1, |chart| chart);
-    release.run("protect", &[]).succeeds();
-    let made = release.leftovers();
+    for (object, owner) in [
+        ("validatingwebhookconfiguration/made-again", CONFIGURATION),
+        ("service/hook", "IPAddress"),
+    ] {
+        release.run("protect", &[]).succeeds();
+        let made = release.leftovers();
+        let is_owner = || {
+            let name = "apiservice v1.hook.made-again.webhook-auth-proxy.internal";
+            let owners = &node.cluster.get(name)["metadata"]["ownerReferences"];
+            owners.to_string().contains(owner)
+        };
+        assert!(is_owner());
 
-    node.cluster
-        .must("delete validatingwebhookconfiguration made-again");
-    eventually("the garbage collector has seen it go", || {
-        let api_service = node
-            .cluster
-            .get("apiservice v1.hook.made-again.webhook-auth-proxy.internal");
-        let owners = api_service["metadata"]["ownerReferences"].to_string();
-        !owners.contains(CONFIGURATION)
-    });
-    release.helm_with(&release.chart, "upgrade");
-    release.install.eventually_reviews();
-    release.under_writes(|writes| {
-        release.assert_protected(writes);
-        release.helm_with(&next_version(&release.chart, "2"), "upgrade");
-        release.assert_protected(writes);
-    });
-    assert_eq!(release.leftovers(), made);
+        release.install.must(&format!("delete {object}"));
+        eventually("the garbage collector has seen it go", || !is_owner());
+        release.helm_with(&release.chart, "upgrade");
+        release.install.eventually_reviews();
+        release.under_writes(|writes| {
+            release.helm_with(&next_version(&release.chart, owner), "upgrade");
+            release.assert_protected(writes);
+        });
+        assert_eq!(release.leftovers(), made);
+    }
 
     release.helm("uninstall hook");
     eventually("all that was made for it is gone", || {
         release.leftovers().is_empty()
     });
+}
+
+/// A finalizer makes the garbage collector as slow as it may be on a busy cluster.
+/// Without NET_ADMIN and an address flag, there are policies for the pods, the Service and the hooks.
+#[test]
+fn policies_that_await_deletion_leave_a_reinstall_alone() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "reinstalled", 1, without_address_flag);
+    let before = release.state();
+    release
+        .run("protect", &["--close-bypass=network-policy"])
+        .succeeds();
+    let kinds = "mutatingadmissionpolicies,mutatingadmissionpolicybindings";
+    let all = node.cluster.must(&format!("get {kinds} -o name"));
+    let own: Vec<_> = all
+        .lines()
+        .filter(|name| name.contains("hook.reinstalled."))
+        .collect();
+    let set_finalizers = |finalizers| {
+        let (names, patch) = (
+            own.join(" "),
+            json!({"metadata": {"finalizers": finalizers}}),
+        );
+        node.cluster
+            .must(&format!("patch {names} --type=merge -p {patch}"));
+    };
+    set_finalizers(json!(["example.com/slow"]));
+
+    release.helm("uninstall hook");
+    release.helm_with(&release.chart, "install");
+    release.install.wait_for_rollout();
+    release.install.eventually_reviews();
+    let after = release.state();
+    assert_eq!(
+        (&after[1][0]["ports"], &after[2][1]),
+        (&before[1][0]["ports"], &before[2][1])
+    );
+
+    set_finalizers(json!(null));
+    eventually("all that was made for it is gone", || {
+        release.leftovers().is_empty()
+    });
+    release.assert_no_trace();
 }

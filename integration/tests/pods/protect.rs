@@ -11,7 +11,7 @@ use crate::{
 
 pub(crate) const CONFIGURATION: &str = "ValidatingWebhookConfiguration";
 
-fn without_address_flag(chart: Manifests) -> Manifests {
+pub(crate) fn without_address_flag(chart: Manifests) -> Manifests {
     chart.args(&["--webhook-port=9443", DRAIN])
 }
 

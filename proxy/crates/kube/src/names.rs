@@ -35,3 +35,8 @@ pub(crate) fn policy_name(resource: &str, namespace: &str, workload: &str) -> St
         webhook_auth_proxy_config::Aggregator::GROUP_SUFFIX
     )
 }
+
+/// The name of the copy of a policy that acts while the second owner exists.
+pub(crate) fn spare_name(policy: &str) -> String {
+    format!("{policy}.spare")
+}

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     live::Client,
     manifest::Object,
-    names::{RECORD, REVISION, WAY_OUT},
+    names::{RECORD, REVISION, WAY_OUT, spare_name},
     record::Record,
     render::{release, service_policy},
     restored::Restored,
@@ -128,12 +128,9 @@ fn release_hooks(session: &mut Session<'_>) -> Result<(), Error> {
                     .any(|policy| policy.name() == *group)
                     || !is_injected(installed)
             });
-            held.flat_map(|(group, service)| {
-                version.map(|version| release(group, &service, &workload, version))
-            })
-            .flatten()
-            .map(Write::Apply)
-            .collect::<Vec<_>>()
+            held.filter_map(|(group, service)| Some(release(group, &service, &workload, version?)))
+                .flat_map(|policy| supersede(installed, policy))
+                .collect::<Vec<_>>()
         })?;
         session.write([policies, vec![SETTLE]].concat())?;
         session.survey.follow_definitions();
@@ -188,11 +185,9 @@ fn release_services(session: &mut Session<'_>) -> Result<(), Error> {
             .iter()
             .map(|own| (own.service.as_str(), own.port, own.target_port.clone()))
             .collect();
-        session.write(
-            service_policy(&workload, &targets, version)
-                .map(Write::Apply)
-                .into(),
-        )?;
+        let policy = service_policy(&workload, &targets, version);
+        let writes = session.look(|installed| supersede(installed, policy))?;
+        session.write(writes)?;
         session.until(|installed| installed.repoint_services(&own, false))?;
     }
     let writes = session.look(|installed| {
@@ -232,6 +227,13 @@ fn remove_sidecar(session: &mut Session<'_>) -> Result<(), Error> {
     session.write(rest)?;
     session.done("its policies, rights and configuration are gone");
     Ok(())
+}
+
+/// Puts a policy and its binding in the place of those with their name, whose spares would work against them.
+fn supersede(installed: &Installed<'_>, policy: [Value; 2]) -> Vec<Write> {
+    let spare = spare_name(policy[0].name());
+    let spares = delete(installed, |object| object.name() == spare);
+    [spares, policy.map(Write::Apply).into()].concat()
 }
 
 fn is_injected(installed: &Installed<'_>) -> bool {

@@ -7,6 +7,7 @@ mod json;
 mod kustomize;
 mod manifests;
 mod manual;
+mod owned_policy;
 mod pod_policy;
 mod report;
 mod service_policy;
@@ -24,6 +25,7 @@ pub(crate) use self::{
     edits::{edited_template, result_of},
     hook_policy::{hold, release},
     manifests::{injected, uninjected},
+    owned_policy::while_owned,
     pod_policy::PodPolicy,
     service_policy::service_policy,
     summary::Block,

@@ -14,7 +14,7 @@ use crate::{
     names::PROTECTION,
     plan::{Change, Injection, Plan, PlanError, PodEdit, Scope, plan},
     protection::{OwnTarget, Protection, Proved},
-    render::{self, ApplyError, PodPolicy, Summary, service_policy},
+    render::{self, ApplyError, PodPolicy, Summary, service_policy, while_owned},
     settings::{CloseBypass, Options, PolicyVersion, Settings},
 };
 
@@ -187,7 +187,7 @@ impl Desired {
     }
 
     pub(crate) fn hook_policies(&self) -> Vec<Write> {
-        self.apply(
+        self.apply_policies(
             self.injection
                 .moves
                 .iter()
@@ -201,7 +201,7 @@ impl Desired {
             .iter()
             .map(|own| (own.service.as_str(), own.port, own.sidecar_port.into()))
             .collect();
-        self.apply(
+        self.apply_policies(
             (!targets.is_empty())
                 .then(|| service_policy(&self.injection.workload, &targets, self.version))
                 .into_iter()
@@ -224,7 +224,7 @@ impl Desired {
             fallback.as_deref(),
             self.version,
         );
-        (self.apply(objects), revision)
+        (self.apply_policies(objects), revision)
     }
 
     pub(crate) fn config_maps(&self, mode: Mode, proved: Option<&Proved>) -> Vec<Write> {
@@ -301,6 +301,10 @@ impl Desired {
             .iter()
             .filter(move |object| is_wanted(object.kind()))
             .cloned()
+    }
+
+    fn apply_policies(&self, objects: impl IntoIterator<Item = Value>) -> Vec<Write> {
+        self.apply(while_owned(objects.into_iter().collect(), &self.owners))
     }
 
     fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Vec<Write> {
