@@ -77,15 +77,15 @@ fn changes(installed: &Installed<'_>) -> Vec<String> {
         format!("its pods are replaced by ones without the sidecar{gap}")
     });
     let moved = hooks.map(|hook| format!("{} calls the webhook directly again", hook.title()));
-    moved
-        .chain(pods)
-        .chain(
-            installed
-                .generated
-                .iter()
-                .map(|object| format!("{} is deleted", object.title())),
-        )
-        .collect()
+    let (policies, others): (Vec<&Value>, Vec<_>) = installed
+        .generated
+        .iter()
+        .partition(|object| POLICY_KINDS.contains(&object.kind()));
+    let policies = (!policies.is_empty()).then(|| "its admission policies are deleted".to_owned());
+    let others = others
+        .iter()
+        .map(|object| format!("{} is deleted", object.title()));
+    moved.chain(pods).chain(policies).chain(others).collect()
 }
 
 pub(super) fn remove_all(session: &mut Session<'_>) -> Result<(), Error> {
