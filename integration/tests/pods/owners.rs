@@ -68,6 +68,8 @@ fn either_owner_may_be_deleted_and_made_again() {
             owners.to_string().contains(owner)
         };
         assert!(is_owner());
+        let is_warned = || release.install.doctor(&[]).ids().contains(&"owner_lost");
+        assert!(!is_warned());
 
         release.install.must(&format!("delete {object}"));
         eventually("the garbage collector has seen it go", || !is_owner());
@@ -78,6 +80,7 @@ fn either_owner_may_be_deleted_and_made_again() {
             release.assert_protected(writes);
         });
         assert_eq!(release.leftovers(), made);
+        assert!(is_warned());
     }
 
     release.helm("uninstall hook");

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Pod, Sidecar, container_on, declares},
     diagnostic::{Diagnostic, Problem, State},
     manifest::{CommandLine, Flag, Object},
-    names::FLAG_GONE,
+    names::{FLAG_GONE, policy_name, spare_name},
     profile::Profile,
     settings::Doubt,
 };
@@ -207,8 +207,25 @@ fn pods_out_of_step(fronted: &Fronted<'_>) -> Vec<Found> {
             .could_list("mutatingadmissionpolicies", None);
     gone.into_iter()
         .chain((!is_kept).then_some(Problem::SidecarNotKept {}))
+        .chain(owner_lost(fronted))
         .map(|problem| (problem, None))
         .collect()
+}
+
+/// A spare policy is made only for a second owner, and the garbage collector strikes out an owner that is gone.
+fn owner_lost(fronted: &Fronted<'_>) -> Option<Problem> {
+    let workload = fronted.workload.object();
+    let name = spare_name(&policy_name("pods", workload.namespace()?, workload.name()));
+    let objects = &fronted.cluster.objects;
+    let spare = objects.find("MutatingAdmissionPolicyBinding", None, &name)?;
+    let [left] = spare["metadata"]["ownerReferences"].items() else {
+        return None;
+    };
+    let left = match left.kind() {
+        "IPAddress" => "its Service".to_owned(),
+        kind => format!("{kind} {}", left["name"].text()),
+    };
+    Some(Problem::OwnerLost { left })
 }
 
 /// Those beside the webhook's own that may serve the same paths.

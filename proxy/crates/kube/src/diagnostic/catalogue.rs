@@ -37,6 +37,10 @@ catalogue! {
         AddressFlagGone { what: String } "its new pods have no {what}, which `protect` relies on",
             fix: "Run `protect` again.";
     }
+    "owner_lost" Warning "What `protect` makes has two owners, and goes when both have. An object that is deleted and made again is no owner any more." {
+        OwnerLost { left: String } "only {left} still owns its policies, and calls would fail if that were made again",
+            fix: "Run `protect` again.";
+    }
     "sidecar_not_kept" Warning "The running pods have a sidecar, but neither their template nor a policy adds one." {
         SidecarNotKept {} "its next pods will have no sidecar",
             fix: "Run `protect` again, or `unprotect` before the pods are replaced.";
