@@ -88,22 +88,36 @@ impl<'a> Installed<'a> {
 
     /// Until `enforce` would have refused no call for as long as `since`.
     pub(crate) fn await_quiet(&self, since: Duration) -> Step {
+        let start = self.credential_since();
+        let plain_wait = format!(
+            "only verified calls must come for {}",
+            humantime::format_duration(since)
+        );
+        if start.is_some_and(|start| self.cluster.facts.now < start + since) {
+            return Step::Wait(plain_wait);
+        }
         let verdicts = examine(self.cluster, since.max(JUST_NOW))
             .enforcement
             .into_iter();
         let open =
             verdicts.filter(|one| self.is_about_it(&one.workload) && one.verdict != Verdict::Safe);
-        let objections = open.map(|one| {
-            match one
-                .would_refuse
-                .iter()
-                .max_by_key(|caller| caller.latest.last_seen)
-            {
+        Step::awaiting(open.map(|one| {
+            let callers = one.would_refuse.iter();
+            match callers.max_by_key(|caller| caller.latest.last_seen) {
+                // The API server's own calls from just before the hooks moved are no cause for alarm.
+                Some(caller)
+                    if start.is_some_and(|start| caller.latest.last_seen.0 < start + JUST_NOW) =>
+                {
+                    plain_wait.clone()
+                }
                 Some(caller) => format!("enforce would refuse {}", caller.describe()),
                 None => one.because.join("; "),
             }
-        });
-        // The oldest replica has seen the most, and a hook's credential counts since it moved.
+        }))
+    }
+
+    /// The oldest replica has seen the most, and a hook's credential counts since it moved.
+    fn credential_since(&self) -> Option<SystemTime> {
         let started = self
             .workload
             .sidecars
@@ -115,19 +129,7 @@ impl<'a> Installed<'a> {
             .filter_map(|policy| {
                 humantime::parse_rfc3339(policy["metadata"]["creationTimestamp"].text()).ok()
             });
-        let is_early = started
-            .min()
-            .into_iter()
-            .chain(moved)
-            .max()
-            .is_some_and(|latest| self.cluster.facts.now < latest + since);
-        let early = is_early.then(|| {
-            format!(
-                "only verified calls must come for {}",
-                humantime::format_duration(since)
-            )
-        });
-        Step::awaiting(early.into_iter().chain(objections))
+        started.min().into_iter().chain(moved).max()
     }
 
     /// Until each replica tells of having refused the call that `protect` made after `start`.
@@ -166,5 +168,54 @@ impl<'a> Installed<'a> {
         Step::awaiting(
             faults.map(|one| format!("{}: {}: {}", one.id(), one.subject, one.problem.sentence())),
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use webhook_auth_proxy_config::Mode;
+    use webhook_auth_proxy_status::Time;
+
+    use super::*;
+    use crate::{
+        cluster::{Cluster, Facts},
+        settings::Stage,
+        testing::{Product, at_stage, object},
+    };
+
+    /// Why a wait of 600 s goes on, one second after its end. The times are since the sidecar started.
+    fn reason_after_refusal_at(seconds: u64) -> String {
+        let product = Product::new().injected(Mode::Observe, at_stage(Stage::On));
+        let template = &product.get("Deployment")["spec"]["template"];
+        let mut pod = object("v1", "Pod", "a", template["spec"].clone());
+        pod["metadata"]["labels"] = template["metadata"]["labels"].clone();
+        pod["status"] = json!({"phase": "Running"});
+
+        let mut facts = Facts::new(true, None);
+        let at = |seconds| Time(facts.now - Duration::from_secs(601 - seconds));
+        let refused = json!({"reason": "missing_token", "count": 1, "lastSeen": at(seconds), "peer": "10.0.0.1", "path": "/validate"});
+        let route = json!({"route": "/validate", "accepted": 0, "wouldRefuse": [refused]});
+        let status = json!({"version": "1", "mode": "observe", "startedAt": at(0), "ready": true, "notReadyBecause": [], "keys": [], "reloadErrors": {}, "restartRequired": [], "bypass": "closed", "routes": [route]});
+        facts
+            .statuses
+            .insert(pod.title(), serde_json::from_value(status).unwrap());
+        facts.objects = product.clone().with(pod).0;
+
+        let cluster = Cluster::of(&facts);
+        let installed = Installed::find(&cluster, &product.reference("Deployment")).unwrap();
+        match installed.await_quiet(Duration::from_secs(600)) {
+            Step::Wait(why) => why,
+            _ => panic!("it does not wait"),
+        }
+    }
+
+    #[test]
+    fn calls_from_before_the_hooks_moved_are_waited_out_without_alarm() {
+        assert_eq!(
+            reason_after_refusal_at(3),
+            "only verified calls must come for 10m"
+        );
+        assert!(reason_after_refusal_at(300).starts_with("enforce would refuse"));
     }
 }
