@@ -11,21 +11,19 @@ use crate::{
     names::spare_name,
 };
 
-/// `objects` are policies and their bindings. A second pass of each must change nothing.
-/// The spares come first, so that they are whole while the others are written.
-pub(crate) fn while_owned(objects: Vec<Value>, owners: &[Value]) -> Vec<Value> {
-    let Some(first) = owners.first() else {
-        return objects;
+/// `objects` are policies, each followed by its binding. A second pass of a policy must change nothing.
+/// The result is in the order for writing: a binding's parameter is ignored until its policy asks for one,
+/// while a policy that gets none fails.
+pub(crate) fn while_owned(objects: &[Value], owners: &[Value]) -> Vec<Value> {
+    let copies = |owner: &Value, name: fn(&str) -> String| {
+        let copy = |object: &Value| copy(object, name(object.name()), owner);
+        objects.iter().rev().map(copy).collect::<Vec<_>>()
     };
-    let spares = owners.get(1).into_iter().flat_map(|second| {
-        objects
-            .iter()
-            .map(move |object| copy(object, spare_name(object.name()), second))
-    });
-    let others = objects
-        .iter()
-        .map(|object| copy(object, object.name().to_owned(), first));
-    spares.chain(others).collect()
+    match owners {
+        [] => objects.to_vec(),
+        [only] => copies(only, str::to_owned),
+        [first, second, ..] => [copies(second, spare_name), copies(first, str::to_owned)].concat(),
+    }
 }
 
 fn copy(object: &Value, name: String, owner: &Value) -> Value {
@@ -46,4 +44,26 @@ fn copy(object: &Value, name: String, owner: &Value) -> Value {
         &json!({"metadata": {"name": name}, "spec": spec}),
     );
     copy
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{render::service_policy, settings::PolicyVersion, testing::Product};
+
+    #[test]
+    fn no_policy_asks_for_a_parameter_before_its_binding_has_one() {
+        let workload = Product::new().reference("Deployment");
+        let objects = service_policy(&workload, &[], PolicyVersion::V1);
+        let owners = ["a", "b"].map(|name| json!({"kind": "IPAddress", "name": name, "uid": name}));
+        for count in [1, 2] {
+            let written = while_owned(&objects, &owners[..count]);
+            assert_eq!(written.len(), 2 * count);
+            for pair in written.chunks(2) {
+                assert_eq!(pair[0]["spec"]["policyName"], pair[1].name());
+                assert!(pair[0]["spec"]["paramRef"].is_object());
+                assert!(pair[1]["spec"]["paramKind"].is_object());
+            }
+        }
+    }
 }

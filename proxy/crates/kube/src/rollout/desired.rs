@@ -304,7 +304,7 @@ impl Desired {
     }
 
     fn apply_policies(&self, objects: impl IntoIterator<Item = Value>) -> Vec<Write> {
-        self.apply(while_owned(objects.into_iter().collect(), &self.owners))
+        self.apply(while_owned(&Vec::from_iter(objects), &self.owners))
     }
 
     fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Vec<Write> {
