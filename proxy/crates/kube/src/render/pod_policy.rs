@@ -108,6 +108,7 @@ fn is_new_pod_of(workload: &Value) -> String {
     };
     format!(
         "object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == '{kind}' && owner.name == {name}) &&\n\
+         !object.spec.?readinessGates.orValue([]).exists(gate, gate.conditionType == '{FLAG_GONE}') &&\n\
          !(object.spec.?initContainers.orValue([]) + {CONTAINERS}).exists(container, container.name == '{CONTAINER}')"
     )
 }

@@ -11,7 +11,7 @@ use crate::{
     diagnose::examine,
     diagnostic::{Level, Problem},
     manifest::{Object, from_yaml, merge, to_yaml},
-    names::PROTECTION,
+    names::{PROTECTION, spare_name},
     plan::{Change, Injection, Plan, PlanError, PodEdit, Scope, plan},
     protection::{OwnTarget, Protection, Proved},
     render::{self, ApplyError, PodPolicy, Summary, service_policy, while_owned},
@@ -304,7 +304,16 @@ impl Desired {
     }
 
     fn apply_policies(&self, objects: impl IntoIterator<Item = Value>) -> Vec<Write> {
-        self.apply(while_owned(&Vec::from_iter(objects), &self.owners))
+        let objects = Vec::from_iter(objects);
+        let mut writes = self.apply(while_owned(&objects, &self.owners));
+        // A spare from a run that found more owners would compete with these.
+        if self.owners.len() < 2 {
+            writes.extend(objects.into_iter().map(|mut spare| {
+                spare["metadata"]["name"] = spare_name(spare.name()).into();
+                Write::delete(&spare)
+            }));
+        }
+        writes
     }
 
     fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Vec<Write> {
