@@ -1,6 +1,6 @@
 //! What `protect` makes stays while the webhook is installed, and no longer.
 
-use integration::{assert_contains, configuration, eventually};
+use integration::{assert_contains, configuration, eventually, merged};
 use serde_json::json;
 
 use crate::{
@@ -130,4 +130,39 @@ fn policies_that_await_deletion_leave_a_reinstall_alone() {
         release.leftovers().is_empty()
     });
     release.assert_no_trace();
+}
+
+/// A restore is simulated as Velero leaves things: with other uids, a label, and no owner references.
+#[test]
+fn restored_policies_go_on_acting_until_protect_gives_them_owners_again() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "restored", 1, |chart| chart);
+    release.run("protect", &[]).succeeds();
+    for mut object in release.made() {
+        object["metadata"] = merged(
+            object["metadata"].take(),
+            json!({"ownerReferences": null, "resourceVersion": null}),
+        );
+        node.cluster
+            .kubectl("replace -f -", object.to_string())
+            .succeeds();
+    }
+    let name = "validatingwebhookconfiguration/restored";
+    let label = json!({"metadata": {"labels": {"velero.io/restore-name": "one"}}});
+    let backup = merged(node.cluster.get(name), label);
+    node.cluster
+        .kubectl("replace --force -f -", backup.to_string())
+        .succeeds();
+    release.install.must("delete service/hook");
+    release.helm_with(&release.chart, "upgrade");
+    release.install.eventually_reviews();
+
+    let is_warned = || release.install.doctor(&[]).ids().contains(&"owner_lost");
+    release.under_writes(|writes| {
+        release.helm_with(&next_version(&release.chart, "2"), "upgrade");
+        release.assert_protected(writes);
+        assert!(is_warned());
+        release.run("protect", &[]).succeeds();
+        assert!(!is_warned());
+    });
 }

@@ -128,8 +128,8 @@ impl<'a> Release<'a> {
         });
     }
 
-    /// The names of the objects that were made for its sidecar.
-    pub(crate) fn leftovers(&self) -> Vec<String> {
+    /// The objects that were made for its sidecar.
+    pub(crate) fn made(&self) -> Vec<Value> {
         let (all, namespace) = (
             self.install.cluster.get(&format!("-A {OURS}")),
             self.install.namespace,
@@ -145,8 +145,13 @@ impl<'a> Release<'a> {
             .unwrap()
             .iter()
             .filter(is_its)
-            .map(|object| format!("{} {}", object["kind"], object["metadata"]["name"]))
+            .cloned()
             .collect()
+    }
+
+    pub(crate) fn leftovers(&self) -> Vec<String> {
+        let name = |object: &Value| format!("{} {}", object["kind"], object["metadata"]["name"]);
+        self.made().iter().map(name).collect()
     }
 
     /// What its owner manages, and who manages it.

@@ -10,7 +10,7 @@ use super::evidence::Fronted;
 use crate::{
     cluster::{Pod, Sidecar, container_on, declares},
     diagnostic::{Diagnostic, Problem, State},
-    manifest::{CommandLine, Flag, Object},
+    manifest::{CommandLine, Flag, Object, owner_title},
     names::{FLAG_GONE, policy_name, spare_name},
     profile::Profile,
     settings::Doubt,
@@ -212,20 +212,19 @@ fn pods_out_of_step(fronted: &Fronted<'_>) -> Vec<Found> {
         .collect()
 }
 
-/// A spare policy is made only for a second owner, and the garbage collector strikes out an owner that is gone.
+/// The garbage collector strikes out an owner that is gone. A policy had one if it has a parameter, and two if a spare.
 fn owner_lost(fronted: &Fronted<'_>) -> Option<Problem> {
-    let workload = fronted.workload.object();
-    let name = spare_name(&policy_name("pods", workload.namespace()?, workload.name()));
-    let objects = &fronted.cluster.objects;
-    let spare = objects.find("MutatingAdmissionPolicyBinding", None, &name)?;
-    let [left] = spare["metadata"]["ownerReferences"].items() else {
-        return None;
-    };
-    let left = match left.kind() {
-        "IPAddress" => "its Service".to_owned(),
-        kind => format!("{kind} {}", left["name"].text()),
-    };
-    Some(Problem::OwnerLost { left })
+    let (workload, objects) = (fronted.workload.object(), &fronted.cluster.objects);
+    let name = policy_name("pods", workload.namespace()?, workload.name());
+    let find = |name: &str| objects.find("MutatingAdmissionPolicyBinding", None, name);
+    let binding = find(&name).filter(|binding| binding["spec"]["paramRef"].is_object())?;
+    match binding["metadata"]["ownerReferences"].items() {
+        [] => Some(Problem::OwnersLost {}),
+        [left] => find(&spare_name(&name)).map(|_| Problem::OwnerLost {
+            left: owner_title(left),
+        }),
+        _ => None,
+    }
 }
 
 /// Those beside the webhook's own that may serve the same paths.

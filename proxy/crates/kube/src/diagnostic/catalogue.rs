@@ -37,8 +37,10 @@ catalogue! {
         AddressFlagGone { what: String } "its new pods have no {what}, which `protect` relies on",
             fix: "Run `protect` again.";
     }
-    "owner_lost" Warning "What `protect` makes has two owners, and goes when both have. An object that is deleted and made again is no owner any more." {
+    "owner_lost" Warning "What `protect` makes goes when its last owner does. An object that is deleted and made again is no owner any more, and a restore from a backup keeps none." {
         OwnerLost { left: String } "only {left} still owns its policies, and calls would fail if that were made again",
+            fix: "Run `protect` again.";
+        OwnersLost {} "its policies have lost their owners, so they may not act, and an uninstall would leave them",
             fix: "Run `protect` again.";
     }
     "sidecar_not_kept" Warning "The running pods have a sidecar, but neither their template nor a policy adds one." {

@@ -17,7 +17,7 @@ pub(crate) use self::{
     edit::{EditError, at, merge, push},
     export::as_manifest,
     image::split_image,
-    object::{is_for_uninstalling, is_installed, listed_in},
+    object::{is_for_uninstalling, is_installed, listed_in, owner_title},
     quantity::Quantity,
     stream::Changes,
 };

@@ -118,3 +118,11 @@ pub(crate) fn is_installed(object: &Value) -> bool {
     ];
     marks.iter().any(|mark| object.annotation(mark).is_some())
 }
+
+/// For an entry of `ownerReferences`. An IPAddress stands in for a Service.
+pub(crate) fn owner_title(owner: &Value) -> String {
+    match owner.kind() {
+        "IPAddress" => "its Service".to_owned(),
+        kind => format!("{kind} {}", owner["name"].text()),
+    }
+}

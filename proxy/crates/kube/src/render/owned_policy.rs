@@ -11,6 +11,9 @@ use crate::{
     names::spare_name,
 };
 
+/// Velero puts this label on all that it restores.
+const RESTORED: &str = "velero.io/restore-name";
+
 /// `objects` are policies, each followed by its binding. A second pass of a policy must change nothing.
 /// The result is in the order for writing: a binding's parameter is ignored until its policy asks for one,
 /// while a policy that gets none fails.
@@ -28,8 +31,11 @@ pub(crate) fn while_owned(objects: &[Value], owners: &[Value]) -> Vec<Value> {
 
 fn copy(object: &Value, name: String, owner: &Value) -> Value {
     let spec = if object.kind() == "MutatingAdmissionPolicy" {
-        // A reinstall gives the same name to another object.
-        let is_same = format!("params.metadata.uid == {}", owner["uid"]);
+        // A reinstall gives the same name to another object. So does a restore, but that brings the policy back too.
+        let is_same = format!(
+            "params.metadata.uid == {} || params.metadata.?labels[?'{RESTORED}'].hasValue()",
+            owner["uid"]
+        );
         let own = json!({"name": "owner-exists", "expression": is_same});
         let conditions = [object["spec"]["matchConditions"].items(), &[own]].concat();
         let kind = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"]});
