@@ -166,3 +166,22 @@ fn restored_policies_go_on_acting_until_protect_gives_them_owners_again() {
         assert!(!is_warned());
     });
 }
+
+#[test]
+fn an_upgrade_that_finds_only_one_owner_says_so_and_keeps_no_spare() {
+    let node = NODE.read().unwrap();
+    let release = Release::install(&node.cluster, "one-owner", 1, |chart| chart);
+    let has_spare = || release.leftovers().concat().contains(".spare");
+    assert!(!release.run("protect", &[]).succeeds().contains("one_owner"));
+    assert!(has_spare());
+
+    release
+        .install
+        .must("annotate service/hook helm.sh/resource-policy=keep");
+    release.under_writes(|writes| {
+        let upgrade = release.run("protect", &["--image", "localhost/webhook-auth-proxy:test"]);
+        assert_contains(&upgrade.succeeds(), &["one_owner", CONFIGURATION]);
+        release.assert_protected(writes);
+    });
+    assert!(!has_spare());
+}

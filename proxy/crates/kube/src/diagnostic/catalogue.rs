@@ -177,8 +177,11 @@ catalogue! {
         OneReplica {} "it has one replica, and while that is down no namespace in the cluster finishes deleting", fix: "Run two replicas.";
         ApiServiceCost {} "while no replica is ready, no namespace in the cluster finishes deleting", fix: "Keep two replicas or more.";
     }
-    "outlives_webhook" Risk "What `protect` makes is owned by two of the webhook's Service, ClusterRoleBinding and configuration, and goes when both do. Helm hooks, and objects that Helm keeps, cannot serve for that." {
+    "outlives_webhook" Risk "What `protect` makes is owned by the webhook's Service, ClusterRoleBinding or configuration, and goes when its owners do. Helm hooks, and objects that Helm keeps, cannot serve for that." {
         NoOwner {} "nothing cluster-wide leaves with it, so an uninstall would leave its APIService behind", fix: "Run `unprotect` before you uninstall it.";
+    }
+    "one_owner" Risk "What `protect` makes goes when its last owner does, while the pods go on enforcing. Only one object here is sure to leave with the webhook." {
+        OneOwner { owner: String } "only {owner} owns its policies, and calls would fail if that were made again", fix: "Run `unprotect` before you delete that.";
     }
     "shared_account" Risk "The sidecar keeps its APIService's `caBundle` current, with its pod's rights." {
         SharedAccount {} "every pod of the service account `default` here can patch the APIService", fix: "Give the webhook its own service account.";

@@ -10,7 +10,7 @@ use crate::{
     cluster::{Cluster, Facts, Pod},
     diagnose::examine,
     diagnostic::{Level, Problem},
-    manifest::{Object, from_yaml, merge, to_yaml},
+    manifest::{Object, from_yaml, merge, owner_title, to_yaml},
     names::{PROTECTION, spare_name},
     plan::{Change, Injection, Plan, PlanError, PodEdit, Scope, plan},
     protection::{OwnTarget, Protection, Proved},
@@ -118,7 +118,7 @@ impl Desired {
         };
         let owners = installed.owners();
         Ok(Self {
-            summary: summarize(&cluster, planned, owners.is_empty())?,
+            summary: summarize(&cluster, planned, &owners)?,
             services: injection.services.iter().filter_map(own_target).collect(),
             options: options.clone(),
             injection,
@@ -354,7 +354,7 @@ fn with_fallback_file(edit: &PodEdit) -> PodEdit {
 fn summarize(
     cluster: &Cluster<'_>,
     mut plan: Plan,
-    has_no_owner: bool,
+    owners: &[Value],
 ) -> Result<Summary, ApplyError> {
     let (result, offline) = (
         render::result_of(cluster, &plan)?,
@@ -377,11 +377,16 @@ fn summarize(
             injection.changes.push(Change::Rights(rights));
         }
         injection.changes.push(Change::HeldByPolicies {
-            leaves_with_it: !has_no_owner,
+            leaves_with_it: !owners.is_empty(),
         });
-        others.extend(
-            has_no_owner.then(|| Problem::NoOwner {}.about(injection.workload.to_string())),
-        );
+        let risk = match owners {
+            [] => Some(Problem::NoOwner {}),
+            [only] => Some(Problem::OneOwner {
+                owner: owner_title(only),
+            }),
+            _ => None,
+        };
+        others.extend(risk.map(|risk| risk.about(injection.workload.to_string())));
     }
     Ok(Summary::of_plan(&plan, found, others))
 }
