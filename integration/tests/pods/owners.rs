@@ -154,7 +154,8 @@ fn restored_policies_go_on_acting_until_protect_gives_them_owners_again() {
         .kubectl("replace --force -f -", backup.to_string())
         .succeeds();
     release.install.must("delete service/hook");
-    release.helm_with(&release.chart, "upgrade");
+    // Velero would have restored the field managers too.
+    release.helm_with(&release.chart, "upgrade --force-conflicts");
     release.install.eventually_reviews();
 
     let is_warned = || release.install.doctor(&[]).ids().contains(&"owner_lost");
