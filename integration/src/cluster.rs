@@ -223,10 +223,12 @@ impl Cluster {
         let unbound = json!({"kubernetes.io": {"validatingwebhookconfiguration": null}});
         let bound =
             json!({"kubernetes.io": {format!("{kind}webhookconfiguration"): {"name": name}}});
-        let claims = merged(
+        let mut claims = merged(
             merged(webhook_claims(CLUSTER_ISSUER, audience, group), unbound),
             bound,
         );
+        // Nothing renews it, so it must outlast the longest run of the tests.
+        claims["exp"] = json!(claims["iat"].as_u64().unwrap() + 3600);
         self.keys.last().unwrap().sign(&claims).unwrap()
     }
 }
